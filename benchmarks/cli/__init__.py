@@ -1,0 +1,37 @@
+"""The `bsbandit` command. Each subcommand is a module that imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from bsbandit_env.benchmarks.cli import compare, scenarios, solve
+
+app = typer.Typer(
+    help="Bandits with censored outcomes.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    no_args_is_help=True,
+)
+app.command("compare")(compare.command)
+app.command("solve")(solve.command)
+app.command("scenarios")(scenarios.command)
+
+
+def main() -> None:
+    """Run a subcommand. Bad input ends in one line on standard error and status 2."""
+    try:
+        status = app(standalone_mode=False)
+    except (ValueError, OSError) as error:
+        print(f"bsbandit: {' '.join(str(error).split())}", file=sys.stderr)
+        status = 2
+    except typer.Abort:
+        status = 130
+    except Exception as error:
+        # Typer does not export the base class of its usage errors.
+        if not hasattr(error, "format_message"):
+            raise
+        message = error.format_message()
+        print(message if len(sys.argv) == 1 else f"bsbandit: {' '.join(message.split())}", file=sys.stderr)
+        status = 2
+    sys.exit(status)

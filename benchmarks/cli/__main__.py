@@ -1,0 +1,3 @@
+from bsbandit_env.benchmarks.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""Bandits with censored outcomes. Importing the package registers its Gymnasium envs."""
+
+from typing import TYPE_CHECKING
+
+from gymnasium.envs.registration import register
+
+from bsbandit_env.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from bsbandit_env import priors
+    from bsbandit_env.history import Pull
+    from bsbandit_env.limits import TooLargeError
+    from bsbandit_env.problem import Problem
+
+__version__ = "0.1.0"
+__all__ = ["Problem", "Pull", "TooLargeError", "priors"]
+
+__getattr__ = lazy_names(__name__, Problem="problem", Pull="history", TooLargeError="limits")
+
+register(
+    "BetaStacyBandit-v0",
+    entry_point="bsbandit_env.envs.single:BanditEnv",
+    vector_entry_point="bsbandit_env.envs.vector:BanditVectorEnv",
+    kwargs={"problem": "trial"},
+)

@@ -1,0 +1,1 @@
+"""Arms: beta-Stacy priors and their posteriors. `bsbandit_env.priors` builds them."""

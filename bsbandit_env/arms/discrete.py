@@ -1,0 +1,178 @@
+"""Arms whose lifetimes lie on a grid of times."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.process import Centred, Hazards, Listed
+from bsbandit_env.arrays import Bools, Floats
+from bsbandit_env.compiled import inline, kernel
+from bsbandit_env.curves import Curve
+from bsbandit_env.limits import CUT, MAX_GRID, MAX_POSTERIOR_GRID, TooLargeError
+from bsbandit_env.streams import Key, beta, derive
+from bsbandit_env.study import Study
+
+SHORT_GRID = 64  # a grid of this many points is never cut
+_LIFETIME = Study(payoff="lifetime")
+
+
+@inline
+def draw_keep(alpha: float, beta_: float, keep: float, key: Key, index: int) -> float:
+    """One minus the hazard at point `index` of the distribution that `key` selects."""
+    if keep == 0:
+        return 0.0
+    return beta(beta_, alpha, keep, derive(key, 3 * index + 2))[0]
+
+
+@kernel
+def _draw_levels(alpha: Floats, beta_: Floats, keep: Floats, key: Key, levels: Floats) -> int:
+    level = 1.0
+    for j in range(levels.size):
+        level *= draw_keep(alpha[j], beta_[j], keep[j], key, j)
+        levels[j] = level
+        if level == 0:
+            return j + 1
+    return levels.size
+
+
+class DiscreteArm(Arm[Centred | Listed]):
+    """An arm with independent Beta(alpha_j, beta_j) hazards at `times`.
+
+    For an unbounded base the three arrays end where less than 1e-12 of the mean lies beyond; `survival` and `mean`
+    reach as far as they are asked to.
+    """
+
+    @property
+    def times(self) -> Floats:
+        return self._shown.times.copy()
+
+    @property
+    def alpha(self) -> Floats:
+        return self._shown.alpha.copy()
+
+    @property
+    def beta(self) -> Floats:
+        return self._shown.beta.copy()
+
+    @cached_property
+    def _shown(self) -> Hazards:
+        if isinstance(self.process, Centred):
+            return self._whole[0]
+        return self.process.hazards(self.process.times.size).given(*self.tally(self.process.times))
+
+    @cached_property
+    def _whole(self) -> tuple[Hazards, bool]:
+        return self.span(_LIFETIME)
+
+    @property
+    def size(self) -> float:
+        """The number of support points."""
+        return self.process.count_to(math.inf)
+
+    def hazards(self, count: float) -> Hazards:
+        """The posterior hazards at those of the first `count` points where an event can happen."""
+        prior = self.process.hazards(self._allowed(min(count, self.size)))
+        if isinstance(self.process, Listed):
+            prior = prior.take(prior.alpha > 0)
+        table = prior.given(*self.tally(prior.times))
+        closed = np.flatnonzero(prior.keep + (table.beta > 0) == 0)
+        return table.take(slice(closed[0] + 1)) if closed.size else table
+
+    def span(self, study: Study, start: float = 0.0, most: int = MAX_GRID) -> tuple[Hazards, bool]:
+        """The hazards that matter to `study`, then one more, and whether they hold all but `CUT` of the payoff.
+
+        The share is that of a lifetime known to outlive `start` and the data. At most `most` points follow those.
+        """
+        start = min(max(start, self.farthest), study.limit)
+        known = self.process.count_to(start)
+        needed = min(self.process.count_to(study.limit) + 1, self.size)
+        count = known + 8 * SHORT_GRID
+        while True:
+            table = self.hazards(count)
+            paid = int(np.searchsorted(table.times, study.limit, "right"))
+            complete = paid < table.times.size or count >= self.size
+            table = table.take(slice(paid + 1))
+            first = int(np.searchsorted(table.times, start, "right"))
+            edges = np.append(start, table.times[first:])
+            alive = np.cumprod(np.append(1.0, table.keep[first:]))
+            # What a tail adds to the mean is at most a few times its level times its distance, for any usable tail.
+            left = alive[1:] * (edges[1:] - start) * study.weight(edges[1:])
+            small = left <= CUT * np.cumsum(alive[:-1] * study.gains(edges))
+            ends = first + np.flatnonzero(small & (alive[1:] * study.weight(edges[1:]) <= CUT)) + 2
+            if ends.size and not (complete and needed <= 8 * SHORT_GRID):
+                return table.take(slice(max(ends[0], SHORT_GRID))), True
+            if complete or count >= known + most:
+                return table, complete
+            count = min(known + 8 * (count - known), known + most)
+
+    def endless(self, table: Hazards) -> bool:
+        """Whether mass is left after the last point of `table`, with no later point for it to fall on."""
+        if not table.times.size:
+            return True
+        later = self.process.count_to(table.times[-1]) < self.size
+        if later and isinstance(self.process, Listed):
+            later = bool(self.process.alpha[self.process.times > table.times[-1]].any())
+        return bool(table.keep[-1] > 0 and not later)
+
+    def require_mean(self, table: Hazards, limit: float) -> None:
+        """Refuse a mean up to `limit` that depends on where mass left beyond the grid lies."""
+        last = self.process.times[-1] if isinstance(self.process, Listed) else self.process.base.high
+        if limit > last and self.endless(table):
+            raise ValueError(
+                f"the mean of {self} is undefined, because mass is left beyond its last time, {last:g}; end beta with "
+                f"0 and censor only before {last:g}, or stop at {last:g} or earlier with follow_up (or upto)"
+            )
+
+    def admit(self, times: Floats, censored: Bools, rounding: float = 1e-12) -> Floats:
+        grid = self.hazards(self.process.count_to(times.max(initial=0) * (1 + rounding))).times
+        if not grid.size:
+            self.refuse_events(times, ~censored)
+            return times
+        above = np.minimum(np.searchsorted(grid, times), grid.size - 1)
+        below = grid[np.maximum(above - 1, 0)]
+        nearest = np.where(np.abs(grid[above] - times) <= np.abs(below - times), grid[above], below)
+        on_grid = np.abs(nearest - times) <= rounding * nearest
+        self.refuse_events(times, ~on_grid & ~censored)
+        return np.where(on_grid, nearest, times)
+
+    def draw(self, key: Key) -> Curve:
+        table = self._whole[0]
+        levels = np.empty(table.times.size)
+        size = _draw_levels(table.alpha, table.beta, table.keep, key, levels)
+        if not self.endless(table):
+            levels[size - 1] = 0.0
+        return Curve.steps(table.times[:size], levels[:size])
+
+    def _survival(self, t: Floats) -> Floats:
+        asked = self.process.count_to(t.max(initial=0)) + 1
+        table = self.hazards(min(asked, self.process.count_to(self.farthest) + MAX_GRID))
+        levels = np.cumprod(np.append(1.0, table.keep))[np.searchsorted(table.times, t, "right")]
+        if isinstance(self.process, Centred) and asked > MAX_GRID and table.times[-1] < self.process.base.high:
+            # Past the data the hazards are the base's.
+            base, far = self.process.base, t > table.times[-1]
+            levels[far] *= base.survival(t[far]) / max(float(base.survival(table.times[-1])), 1e-300)
+        return levels
+
+    def _mean(self, limit: float) -> float:
+        table, complete = self._whole if limit == math.inf else self.span(Study(None, limit or 1.0, "restricted"))
+        self.require_mean(table, limit)
+        levels = np.cumprod(table.keep)
+        if complete:
+            if not self.endless(table):
+                levels[-1] = 0.0
+            return Curve.steps(table.times, levels).mean(limit)
+        assert isinstance(self.process, Centred)
+        base, end = self.process.base, table.times[-1]
+        summed = Curve.steps(table.times, np.cumprod(self.process.hazards(int(base.count_to(end))).keep))
+        rest = (base.mean(limit) - summed.mean(end)) / summed.levels[-1]
+        return float(Curve.steps(table.times, levels).mean(end) + levels[-1] * rest)
+
+    def _allowed(self, count: float) -> int:
+        if count > MAX_POSTERIOR_GRID:
+            raise TooLargeError(
+                f"{self} would need {count:,.0f} grid points, and the limit is {MAX_POSTERIOR_GRID:,}; "
+                "use a coarser unit of time or a continuous base"
+            )
+        return int(count)

@@ -1,0 +1,1 @@
+"""The Gymnasium envs. Make them with `gymnasium.make` and `gymnasium.make_vec`."""

@@ -1,0 +1,229 @@
+"""A batch of episodes: the one step that the single env, the vector env and `compare` all take."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike
+
+from bsbandit_env.arrays import Bools, Floats, Ints, Observations
+from bsbandit_env.beliefs import Beliefs, Ledger, forget, learn
+from bsbandit_env.compiled import inline, kernel, typed_like
+from bsbandit_env.curves import Curve, Quantiles, invert, quantiles
+from bsbandit_env.envs.observations import Layout, Observer, observe
+from bsbandit_env.laws import Law
+from bsbandit_env.models.fixed import FixedTruth
+from bsbandit_env.problem import Problem
+from bsbandit_env.protocols import begin, lifetime, true_mean
+from bsbandit_env.streams import Key, derive, uniform_at
+
+# The columns of `Game.keys`: a row's stream, how many episodes it has begun, and the key of the latest.
+_STREAM, _BEGUN, _EPISODE = range(3)
+
+
+class Game(NamedTuple):
+    #: Negative where shorter is better.
+    discounts: Floats
+    censoring: Quantiles
+    follow_up: float
+    #: Lifetimes are paid up to here even if they are censored earlier; 0 if only what is seen is paid.
+    unseen_limit: float
+    keys: Any
+    #: The payoff earned but not seen, which the last step pays so that no reward gives it away.
+    owed: Floats
+    world: Any
+    ledger: Ledger
+    stats: Any
+    layout: Layout
+
+
+class Step(NamedTuple):
+    observations: Observations
+    rewards: Floats
+    terminated: Bools
+    times: Floats
+    censored: Bools
+
+
+@inline
+def _restart(game: Game, row: int) -> None:
+    episode = derive(game.keys[row, _STREAM], game.keys[row, _BEGUN])
+    game.keys[row, _BEGUN] += np.uint64(1)
+    game.keys[row, _EPISODE] = episode
+    game.owed[row] = 0.0
+    begin(game.world, row, episode)
+    forget(game.ledger, game.stats, row)
+
+
+@inline
+def _pull(game: Game, row: int, arm: int) -> tuple[float, bool, float, bool]:
+    clock, nth = game.ledger.clock[row], game.ledger.pulls[row, arm]
+    key = derive(game.keys[row, _EPISODE], arm)
+    life = lifetime(game.world, row, arm, key, nth)
+    stop = min(invert(game.censoring, 0, uniform_at(key, 3 * nth + 1)), game.follow_up)
+    time, censored = min(life, stop), life > stop
+    learn(game.ledger, game.stats, row, arm, time, censored)
+    reward, over = game.discounts[clock] * time, clock + 1 == game.discounts.size
+    if game.unseen_limit:
+        game.owed[row] += game.discounts[clock] * (min(life, game.unseen_limit) - time)
+        reward += game.owed[row] if over else 0.0
+    return reward, over, time, censored
+
+
+@kernel
+def _restart_rows(game: Game, rows: Bools, out: Observations) -> None:
+    for row in range(rows.size):
+        if rows[row]:
+            _restart(game, row)
+        if out.shape[1]:
+            observe(game.layout, game.ledger, game.stats, row, out)
+
+
+@kernel
+def _step_rows(game: Game, actions: Ints, restart_ended: bool, step: Step) -> bool:
+    """Returns False, having changed nothing, if an action is bad or an episode has ended."""
+    horizon = game.discounts.size
+    bad, ended = False, False
+    for row in range(actions.size):
+        bad |= (actions[row] < 0) | (actions[row] >= game.ledger.pulls.shape[1])
+        ended |= game.ledger.clock[row] == horizon
+    if bad or (ended and not restart_ended):
+        return False
+    for row in range(actions.size):
+        if game.ledger.clock[row] == horizon:
+            _restart(game, row)
+            result = 0.0, False, 0.0, False
+        else:
+            result = _pull(game, row, actions[row])
+        step.rewards[row], step.terminated[row], step.times[row], step.censored[row] = result
+        if step.observations.shape[1]:
+            observe(game.layout, game.ledger, game.stats, row, step.observations)
+    return True
+
+
+@kernel
+def step_first(game: Game, arm: int, out: Observations) -> tuple[float, bool, float, bool]:
+    """The step of a batch of one, as scalars: the reward, whether it was the last, the time and the flag."""
+    result = _pull(game, 0, arm)
+    observe(game.layout, game.ledger, game.stats, 0, out.reshape(1, out.size))
+    return result
+
+
+@kernel
+def _true_means(game: Game, out: Floats) -> None:
+    for row in range(out.shape[0]):
+        for arm in range(out.shape[1]):
+            out[row, arm] = true_mean(game.world, row, arm, derive(game.keys[row, _EPISODE], arm))
+
+
+@kernel
+def _derive_all(key: Key, first: int, out: Any) -> None:
+    for i in range(out.size):
+        out[i] = derive(key, first + i)
+
+
+def derive_keys(key: Key, count: int, first: int = 0) -> Any:
+    """The keys of streams `first`, `first + 1`, ... under `key`."""
+    out = np.empty(count, dtype=np.uint64)
+    _derive_all(np.uint64(key), first, out)
+    return out
+
+
+def fixed_truth(problem: Problem, truth: Iterable[Any] | FixedTruth | None) -> FixedTruth | None:
+    return truth if truth is None or isinstance(truth, FixedTruth) else FixedTruth(truth, problem.model, problem.study)
+
+
+class Episodes:
+    """`size` episodes of a problem, side by side. With `observation=None` the observations have no columns."""
+
+    def __init__(
+        self, problem: Problem, size: int, observation: str | None, truth: Iterable[Any] | FixedTruth | None = None
+    ) -> None:
+        self.problem, self.size = problem, size
+        self.fixed = fixed_truth(problem, truth)
+        self.observer = Observer(problem, "last" if observation is None else observation)
+        self.width = 0 if observation is None else self.observer.width
+        source, study = self.fixed or problem.model, problem.study
+        self.beliefs = Beliefs(self.fixed.model if self.fixed else problem.model, size)
+        self.beliefs.clock[:] = problem.horizon
+        self.game = Game(
+            study.sign * problem.discounts,
+            quantiles([study.censoring_curve(source.longest)]),
+            study.follow_up,
+            0.0 if study.payoff == "observed" else study.limit,
+            np.zeros((size, 3), dtype=np.uint64),
+            np.zeros(size),
+            self.fixed.world if self.fixed else problem.model.world(size),
+            self.beliefs.ledger,
+            self.beliefs.stats,
+            self.observer.layout,
+        )
+        self._everyone = np.ones(size, dtype=np.bool_)
+        self._code: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_code": {}}
+
+    def code(self, function: Any, *example: Any) -> Any:
+        """A kernel's machine code for this game and arguments of exactly the example's types."""
+        if function not in self._code:
+            self._code[function] = typed_like(function, self.game, *example)
+        return self._code[function]
+
+    def seed(self, streams: Any, rows: Any = slice(None)) -> None:
+        """Give the rows these streams of episodes. It takes effect when they restart."""
+        self.game.keys[rows, _STREAM], self.game.keys[rows, _BEGUN] = streams, 0
+
+    def restart(self, rows: Bools | None = None) -> Observations:
+        """Begin the next episode of the marked rows (all by default), and observe every row."""
+        rows = self._everyone if rows is None else np.ascontiguousarray(rows, dtype=np.bool_)
+        out = np.empty((self.size, self.width), dtype=np.float32)
+        self.code(_restart_rows, self._everyone, out)(self.game, rows, out)
+        return out
+
+    def _as_array(self, actions: ArrayLike) -> Ints:
+        arms = np.asarray(actions)
+        if arms.shape != (self.size,) or arms.dtype.kind not in "iu":
+            raise ValueError(f"actions are {arms!r:.80}; give {self.size} whole numbers, one for each env")
+        return arms if arms.flags.carray and arms.dtype == np.int64 else np.array(arms, dtype=np.int64)
+
+    def as_arms(self, actions: ArrayLike) -> Ints:
+        """The actions, checked."""
+        arms = self._as_array(actions)
+        if arms.min() < 0 or arms.max() >= self.problem.n_arms:
+            raise bad_action(int(arms[(arms < 0) | (arms >= self.problem.n_arms)][0]), self.problem)
+        return arms
+
+    def step(self, actions: ArrayLike, restart_ended: bool = False) -> Step:
+        """Pull one arm in each row. A row whose episode has ended restarts instead, or is an error."""
+        arms, size = self._as_array(actions), self.size
+        observations = np.empty((size, self.width), np.float32)
+        step = Step(observations, np.empty(size), np.empty(size, np.bool_), np.empty(size), np.empty(size, np.bool_))
+        if not self.code(_step_rows, arms, True, step)(self.game, arms, restart_ended, step):
+            self.as_arms(arms)
+            raise episode_over()
+        return step
+
+    def true_means(self) -> Floats:
+        """The mean payoff of each row's true arms."""
+        out = np.empty((self.size, self.problem.n_arms))
+        _true_means(self.game, out)
+        return out
+
+    def truth(self, row: int) -> tuple[Curve | Law, ...]:
+        """The true arms of a row's current episode."""
+        if self.fixed:
+            return self.fixed.arms
+        if not self.game.keys[row, _BEGUN]:
+            raise ResetNeeded("the true arms are drawn at reset; call reset() first")
+        episode = self.game.keys[row, _EPISODE]
+        return self.problem.model.truths(episode, derive_keys(episode, self.problem.n_arms))
+
+
+def bad_action(action: object, problem: Problem) -> ValueError:
+    return ValueError(f"the action is {action!r:.80}; use a whole number from 0 to {problem.n_arms - 1}")
+
+
+def episode_over() -> ResetNeeded:
+    return ResetNeeded("step() was called with no episode running; call reset() first, and after each episode's end")

@@ -1,0 +1,14 @@
+"""The sizes past which input is refused. docs/model.md lists them for users."""
+
+MAX_HORIZON = 100_000
+MAX_ARMS = 1_000
+MAX_GRID = 1_000_000  # support points of an arm, or of a censoring law, that a problem needs
+MAX_POSTERIOR_GRID = 10_000_000  # support points up to an arm's farthest observation
+MAX_FILE_BYTES = 64 * 2**20  # a problem file
+MAX_BATCH_BYTES = 8 * 2**30  # the state of one batch of episodes
+
+CUT = 1e-12  # an unbounded support is cut where less than this share of the mean payoff lies beyond
+
+
+class TooLargeError(ValueError):
+    """The work asked for is past a stated limit on size, memory or time."""

@@ -1,0 +1,257 @@
+"""The posterior, the predictive law and the truths of arms on grids.
+
+An arm's grid has `size` cells that a pull can teach about. Outcome code 2j + 1 is an event in cell j, and code 2j is a
+lifetime known to outlive the first j cells and no more: outcomes that teach the same about the payoff share a code.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from bsbandit_env import protocols
+from bsbandit_env.arms.discrete import draw_keep
+from bsbandit_env.arrays import Floats, Ints
+from bsbandit_env.compiled import implements, inline, kernel
+from bsbandit_env.streams import Key, derive, uniform_at
+
+# The columns of `cells[arm, j]`. An event up to EDGE falls in the cell; GAIN is paid for living up to its TIME; SEEN is
+# the chance that censoring comes no earlier; the TAIL columns are the prior's moments for a lifetime that enters it.
+TIME, EDGE, ALPHA, BETA, HAZARD, KEEP, GAIN, SEEN, TAIL_MEAN, TAIL_VARIANCE, TAIL_NEWS, COLUMNS = range(12)
+
+_SPENT = 1e-14  # a drawn distribution is followed until this share of its mean payoff is left
+
+
+class GridStats(NamedTuple):
+    cells: Floats
+    sizes: Ints
+    #: The cells that matter to the payoff, which go on past `sizes` where lifetimes are paid unseen.
+    spans: Ints
+    codes: Ints
+    #: The inverse of `codes`, with -1 for an outcome that cannot happen.
+    slots: Ints
+    #: The arm and code behind each entry of the statistic; empty if that is the sorted history.
+    counted: Ints
+    counts: Any
+    #: How many cells the observations have touched: the rest are as in the prior.
+    touched: Ints
+
+
+class GridWorld(NamedTuple):
+    cells: Floats
+    spans: Ints
+    #: P(X > time) of each truth, drawn only as far as it has been needed.
+    levels: Floats
+    drawn: Ints
+
+
+@inline
+def _through(
+    cells: Floats, arm: int, j: int, hazard: float, keep: float, total: float, tail: tuple[float, float, float]
+) -> tuple[float, float, float]:
+    """The mean, variance and news of the payoff on entering a cell, from those on leaving it."""
+    mean, variance, news = tail
+    weight = 1 / (total + 1)
+    spread = hazard * keep * weight
+    kept = keep + hazard * weight
+    return (
+        cells[arm, j, GAIN] + keep * mean,
+        keep * kept * variance + spread * mean * mean,
+        keep * kept * kept * news + cells[arm, j, SEEN] * spread * weight * mean * mean,
+    )
+
+
+@inline
+def _tail(cells: Floats, arm: int, j: int) -> tuple[float, float, float]:
+    return cells[arm, j, TAIL_MEAN], cells[arm, j, TAIL_VARIANCE], cells[arm, j, TAIL_NEWS]
+
+
+@inline
+def _posterior(cells: Floats, arm: int, j: int, events: int, passed: int) -> tuple[float, float, float]:
+    """The mean hazard, one less it, and alpha + beta."""
+    alpha, beta = cells[arm, j, ALPHA] + events, cells[arm, j, BETA] + passed
+    if events + passed == 0:
+        return cells[arm, j, HAZARD], cells[arm, j, KEEP], alpha + beta
+    share = 1 / (alpha + beta)
+    return alpha * share, beta * share, alpha + beta
+
+
+@kernel
+def fill_tails(cells: Floats, arm: int, span: int) -> None:
+    """Complete the TAIL columns, given those of row `span`."""
+    tail = _tail(cells, arm, span)
+    for j in range(span - 1, -1, -1):
+        hazard, keep, total = _posterior(cells, arm, j, 0, 0)
+        tail = _through(cells, arm, j, hazard, keep, total, tail)
+        cells[arm, j, TAIL_MEAN], cells[arm, j, TAIL_VARIANCE], cells[arm, j, TAIL_NEWS] = tail
+
+
+@implements(protocols.clear, GridStats)
+def _clear(stats: GridStats, row: int) -> None:
+    for arm in range(stats.sizes.size):
+        for code in range(2 * stats.touched[row, arm] + 1):
+            stats.counts[row, arm, code] = 0
+        stats.touched[row, arm] = 0
+
+
+@inline
+def add_code(stats: GridStats, row: int, arm: int, code: int, count: int) -> None:
+    stats.counts[row, arm, code] += count
+    stats.touched[row, arm] = max(stats.touched[row, arm], (code + 1) >> 1)
+
+
+@implements(protocols.record, GridStats)
+def _record(stats: GridStats, row: int, arm: int, time: float, censored: bool, count: int) -> None:
+    column = TIME if censored else EDGE
+    size = stats.sizes[arm]
+    passed, rest = 0, size + 1
+    while rest > 1:
+        half = rest >> 1
+        mark = stats.cells[arm, passed + half - 1, column]
+        passed += half * ((mark < time) | (censored & (mark == time)))
+        rest -= half
+    add_code(stats, row, arm, 2 * passed + ((not censored) & (passed < size)), count)
+
+
+@implements(protocols.refresh, GridStats)
+def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
+    touched = stats.touched[row, arm]
+    tail = _tail(stats.cells, arm, touched)
+    passed = 0
+    for j in range(touched - 1, -1, -1):
+        passed += stats.counts[row, arm, 2 * j + 2]
+        events = stats.counts[row, arm, 2 * j + 1]
+        hazard, keep, total = _posterior(stats.cells, arm, j, events, passed)
+        tail = _through(stats.cells, arm, j, hazard, keep, total, tail)
+        passed += events
+    moments[row, arm, protocols.MEAN] = tail[0]
+    moments[row, arm, protocols.SD] = math.sqrt(tail[1])
+    moments[row, arm, protocols.NEWS] = tail[2]
+
+
+@implements(protocols.encode, GridStats)
+def _encode(stats: GridStats, row: int, out: Any, at: int, horizon: int) -> None:
+    if stats.counted.shape[0]:
+        unit = 1 / horizon
+        for i in range(stats.counted.shape[0]):
+            out[row, at + i] = stats.counts[row, stats.counted[i, 0], stats.counted[i, 1]] * unit
+        return
+    for arm in range(stats.sizes.size):
+        for code in range(2 * stats.touched[row, arm] + 1):
+            for _ in range(stats.counts[row, arm, code]):
+                time = stats.cells[arm, (code - 1) >> 1, TIME] if code else 0.0
+                at = protocols.write_pull(out, row, at, arm, stats.sizes.size, time, code & 1 == 0)
+    out[row, at:] = 0
+
+
+@inline
+def _passing_first(stats: GridStats, row: int, arm: int) -> int:
+    """How many observations reach the first cell."""
+    total = 0
+    for code in range(1, 2 * stats.touched[row, arm] + 1):
+        total += stats.counts[row, arm, code]
+    return total
+
+
+@implements(protocols.draw_means, GridStats)
+def _draw_means(stats: GridStats, row: int, key: Key, out: Floats) -> None:
+    cells = stats.cells
+    for arm in range(stats.sizes.size):
+        own, touched = derive(key, arm), stats.touched[row, arm]
+        passed = _passing_first(stats, row, arm)
+        mean, level, j = 0.0, 1.0, 0
+        while j < touched or (j < stats.spans[arm] and _unspent(cells, arm, j, level, mean)):
+            events = stats.counts[row, arm, 2 * j + 1] if j < touched else 0
+            passed -= events
+            mean += level * cells[arm, j, GAIN]
+            keep = 1.0 if passed else cells[arm, j, KEEP]
+            level *= draw_keep(cells[arm, j, ALPHA] + events, cells[arm, j, BETA] + passed, keep, own, j)
+            passed -= stats.counts[row, arm, 2 * j + 2] if j < touched else 0
+            j += 1
+        out[row, arm] = mean + level * cells[arm, j, TAIL_MEAN]
+
+
+@inline
+def _unspent(cells: Floats, arm: int, j: int, level: float, mean: float) -> bool:
+    """Whether chance still has a say in a mean payoff that has been summed up to cell j."""
+    return bool(level * level * cells[arm, j, TAIL_VARIANCE] > (_SPENT * mean) ** 2)
+
+
+@implements(protocols.forecast, GridStats)
+def _forecast(stats: GridStats, row: int, arm: int, chances: Floats, after: Floats) -> float:
+    cells, size = stats.cells, stats.sizes[arm]
+    # Backwards: the mean payoff still to come after each outcome. Then forwards: what comes before it.
+    mean, passed = cells[arm, size, TAIL_MEAN], 0
+    _put(after, stats.slots[arm, 2 * size], mean)
+    for j in range(size - 1, -1, -1):
+        passed += stats.counts[row, arm, 2 * j + 2]
+        events = stats.counts[row, arm, 2 * j + 1]
+        _, keep, total = _posterior(cells, arm, j, events, passed)
+        _put(after, stats.slots[arm, 2 * j + 1], cells[arm, j, GAIN] + keep * total / (total + 1) * mean)
+        mean = cells[arm, j, GAIN] + keep * mean
+        _put(after, stats.slots[arm, 2 * j], mean)
+        passed += events
+    level, raised, paid, seen = 1.0, 1.0, 0.0, 1.0
+    for j in range(size):
+        events = stats.counts[row, arm, 2 * j + 1]
+        passed -= events
+        hazard, keep, total = _posterior(cells, arm, j, events, passed)
+        _settle(chances, after, stats.slots[arm, 2 * j], level * (seen - cells[arm, j, SEEN]), paid, raised)
+        seen = cells[arm, j, SEEN]
+        _settle(chances, after, stats.slots[arm, 2 * j + 1], level * seen * hazard, paid, raised)
+        paid += raised * cells[arm, j, GAIN]
+        level *= keep
+        raised *= keep + hazard / (total + 1)
+        passed -= stats.counts[row, arm, 2 * j + 2]
+    _settle(chances, after, stats.slots[arm, 2 * size], level * seen, paid, raised)
+    return mean  # type: ignore[no-any-return]
+
+
+@inline
+def _put(after: Floats, slot: int, value: float) -> None:
+    if slot >= 0:
+        after[slot] = value
+
+
+@inline
+def _settle(chances: Floats, after: Floats, slot: int, chance: float, paid: float, level: float) -> None:
+    if slot >= 0:
+        chances[slot] = chance
+        after[slot] = paid + level * after[slot]
+
+
+@implements(protocols.begin, GridWorld)
+def _begin(world: GridWorld, row: int, episode: Key) -> None:
+    for arm in range(world.spans.size):
+        world.drawn[row, arm] = 0
+
+
+@inline
+def _level(world: GridWorld, row: int, arm: int, key: Key, j: int) -> float:
+    """The truth's chance of outliving cell j. Cells are asked for in order."""
+    if j == world.drawn[row, arm]:
+        keep = draw_keep(world.cells[arm, j, ALPHA], world.cells[arm, j, BETA], world.cells[arm, j, KEEP], key, j)
+        world.levels[row, arm, j] = keep * (world.levels[row, arm, j - 1] if j else 1.0)
+        world.drawn[row, arm] = j + 1
+    return world.levels[row, arm, j]  # type: ignore[no-any-return]
+
+
+@implements(protocols.lifetime, GridWorld)
+def _lifetime(world: GridWorld, row: int, arm: int, key: Key, nth: int) -> float:
+    u = uniform_at(key, 3 * nth)
+    # The drawn cells are counted without a branch, which the processor could not predict.
+    j = 0
+    for i in range(world.drawn[row, arm]):
+        j += world.levels[row, arm, i] >= u
+    if world.drawn[row, arm] < world.spans[arm]:
+        while j < world.spans[arm] and _level(world, row, arm, key, j) >= u:
+            j += 1
+    return world.cells[arm, j, TIME]  # type: ignore[no-any-return]
+
+
+@implements(protocols.true_mean, GridWorld)
+def _true_mean(world: GridWorld, row: int, arm: int, key: Key) -> float:
+    mean, level, j = 0.0, 1.0, 0
+    while j < world.spans[arm] and _unspent(world.cells, arm, j, level, mean):
+        mean += level * world.cells[arm, j, GAIN]
+        level = _level(world, row, arm, key, j)
+        j += 1
+    return mean + level * world.cells[arm, j, TAIL_MEAN]  # type: ignore[no-any-return]

@@ -1,0 +1,161 @@
+"""Problems as dicts and TOML files. docs/model.md describes the format."""
+
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from scipy import stats
+
+from bsbandit_env import priors
+from bsbandit_env.arrays import positive, probability
+from bsbandit_env.limits import MAX_FILE_BYTES, TooLargeError
+from bsbandit_env.problem import FORMAT_VERSION, Problem, as_horizon
+
+_WORDS = ("prior", "payoff", "better")
+
+Number = Annotated[float, Field(strict=True)]
+
+
+def _tidy(data: Any) -> Any:
+    """Keys and keywords in any letter case, and with stray spaces, mean the same."""
+    if not isinstance(data, Mapping):
+        return data
+    tidy: dict[str, Any] = {}
+    for key, value in data.items():
+        name = str(key).strip().lower().replace("-", "_")
+        if name in tidy:
+            raise ValueError(f"the key {name!r} is given twice; keep one")
+        tidy[name] = value.strip().lower().replace("-", "_") if name in _WORDS and isinstance(value, str) else value
+    return tidy
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        data = _tidy(data)
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"the key {key!r} is unknown here; use {', '.join(cls.model_fields)}")
+        return data
+
+
+class _Steps(_Table):
+    times: list[Number]
+    values: list[Number]
+
+
+class _Arm(_Table):
+    prior: Literal["dirichlet", "beta_stacy", "homogeneous", "discrete", "bernoulli"] = "dirichlet"
+    base: dict[str, Any] | None = None
+    precision: Any = None
+    median: Number | None = None
+    sample_size: Number | None = None
+    alpha: list[Number] | None = None
+    beta: Any = None
+    times: list[Number] | None = None
+    a: Number | None = None
+    b: Number | None = None
+    events: list[Number] = []
+    censorings: list[Number] = []
+
+    def build(self) -> priors.Arm[Any]:
+        given = self.model_dump(exclude_none=True, exclude={"prior", "events", "censorings"})
+        if self.prior == "dirichlet" and given.keys() & {"median", "sample_size"}:
+            self._require(given, {"median", "sample_size"})
+            base = stats.expon(scale=positive("median", self.median) / math.log(2))
+            given = {"base": base, "precision": positive("sample_size", self.sample_size)}
+        needs = {"discrete": {"alpha", "beta"}, "bernoulli": {"a", "b"}, "homogeneous": {"base", "beta"}}
+        keys = given.keys() - {"times"} if self.prior == "discrete" else given.keys()
+        self._require(keys, needs.get(self.prior, {"base", "precision"}))
+        if isinstance(self.precision, Mapping):
+            steps = _Steps.model_validate(self.precision)
+            if len(steps.times) != len(steps.values):
+                raise ValueError(f"precision has {len(steps.times)} times and {len(steps.values)} values; match them")
+            given["precision"] = dict(zip(steps.times, steps.values, strict=True))
+        if "base" in given and isinstance(given["base"], Mapping):
+            given["base"] = _tidy(given["base"])
+        arm: priors.Arm[Any] = getattr(priors, self.prior)(**given)
+        times = self.events + self.censorings
+        return arm.update(times, np.arange(len(times)) >= len(self.events)) if times else arm
+
+    def _require(self, given: Any, needed: set[str]) -> None:
+        if set(given) != needed:
+            raise ValueError(f"a {self.prior} prior needs {' and '.join(sorted(needed))}, but has {sorted(given)}")
+
+
+class _File(_Table):
+    version: Annotated[int, Field(strict=True)] = FORMAT_VERSION
+    name: str | None = None
+    arms: list[_Arm]
+    labels: list[str] | None = None
+    discounts: list[Number] | None = None
+    horizon: Any = None
+    discount: Number | None = None
+    censoring: dict[str, Any] | None = None
+    follow_up: Number | None = None
+    payoff: str = "observed"
+    better: str = "longer"
+
+    def weights(self) -> Any:
+        if (self.discounts is None) == (self.horizon is None) or (self.discounts and self.discount is not None):
+            raise ValueError("give either discounts, one for each pull, or horizon with an optional discount")
+        if self.discounts is not None:
+            return self.discounts
+        ratio = 1.0 if self.discount is None else probability("discount", self.discount)
+        return ratio ** np.arange(as_horizon(self.horizon))
+
+    def build_arms(self) -> Any:
+        arms = []
+        for k, arm in enumerate(self.arms):
+            try:
+                arms.append(arm.build())
+            except ValueError as error:
+                raise ValueError(f"arms[{k}]: {_explain(error)}") from None
+        return arms
+
+
+def _explain(error: ValueError) -> str:
+    """The first of pydantic's complaints, on one line."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    if first["type"] == "value_error":
+        return f"{place}: {first['ctx']['error']}".removeprefix(": ")
+    if first["type"] == "missing":
+        return f"{place} is missing; add it"
+    return f"{place or 'the problem'} is {first['input']!r:.80}: {first['msg']}"
+
+
+def from_dict(data: Mapping[str, Any]) -> Problem:
+    version = data.get("version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise ValueError(f"the problem has format version {version!r}, not {FORMAT_VERSION}; upgrade bsbandit-env")
+    try:
+        file = _File.model_validate(data)
+    except ValidationError as error:
+        raise ValueError(_explain(error)) from None
+    settings = file.model_dump(include={"follow_up", "payoff", "better", "labels", "name"})
+    return Problem(file.build_arms(), file.weights(), _tidy(file.censoring), **settings)
+
+
+def read_toml(path: str | os.PathLike[str]) -> Problem:
+    file = Path(path)
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MB, the limit for a problem file")
+    try:
+        return from_dict({"name": file.stem} | _tidy(tomllib.loads(file.read_text(encoding="utf-8-sig"))))
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{file} is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise type(error)(f"{file}: {error}") from None

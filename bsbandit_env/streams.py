@@ -1,0 +1,127 @@
+"""Random numbers inside kernels.
+
+A stream is a 64-bit key, and its i-th number is a hash of the two (SplitMix64: Steele, Lea and Flood, 2014). Keys made
+from (seed, episode, arm) give common random numbers, whatever the order of the pulls or the number of workers.
+Samplers that need several numbers take a state and return the next one.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from bsbandit_env.compiled import inline, subroutine
+
+Key: TypeAlias = np.uint64
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_ULP = 2.0**-52
+
+
+def new_key(rng: np.random.Generator) -> Key:
+    """A key drawn from `rng`."""
+    return np.uint64(rng.bit_generator.random_raw())
+
+
+@inline
+def derive(key: Key, index: int) -> Key:
+    """The `index`-th number of a stream, fit to be the key of another."""
+    z = key + (np.uint64(index) + np.uint64(1)) * _STEP
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inline
+def _fraction(bits: Key) -> float:
+    return (float(np.int64(bits >> np.uint64(12))) + 0.5) * _ULP
+
+
+@inline
+def uniform_at(key: Key, index: int) -> float:
+    """The `index`-th number of a stream, strictly between 0 and 1."""
+    return _fraction(derive(key, index))
+
+
+@inline
+def uniform(state: Key) -> tuple[float, Key]:
+    return uniform_at(state, 0), state + _STEP
+
+
+@inline
+def exponential(state: Key) -> tuple[float, Key]:
+    u, state = uniform(state)
+    return -math.log(u), state
+
+
+def _ziggurat_edges() -> np.ndarray:
+    """The right edges of 256 layers of equal area under exp(-x^2 / 2), the base layer first."""
+    tail = 3.6541528853610088
+    height = math.exp(-(tail**2) / 2)
+    area = tail * height + math.sqrt(math.pi / 2) * math.erfc(tail / math.sqrt(2))
+    edges = [area / height, tail]
+    for _ in range(254):
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
+    return np.array([*edges, 0.0])
+
+
+_EDGES = _ziggurat_edges()
+_HEIGHTS = np.exp(-(_EDGES**2) / 2)
+
+
+@inline
+def normal(state: Key) -> tuple[float, Key]:
+    """A standard normal draw, by the ziggurat (Marsaglia and Tsang, 2000)."""
+    while True:
+        bits, state = derive(state, 0), state + _STEP
+        layer = np.int64(bits & np.uint64(255))
+        x = (2 * _fraction(bits) - 1) * _EDGES[layer]
+        if abs(x) < _EDGES[layer + 1]:
+            return x, state
+        while layer == 0:
+            excess, state = exponential(state)
+            bar, state = exponential(state)
+            excess /= _EDGES[1]
+            if 2 * bar > excess * excess:
+                return math.copysign(_EDGES[1] + excess, x), state
+        u, state = uniform(state)
+        if _HEIGHTS[layer] + u * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
+            return x, state
+
+
+@subroutine
+def _gamma(shape: float, state: Key) -> tuple[float, Key]:
+    """A gamma draw of shape 1 or more (Marsaglia and Tsang, 2000)."""
+    d = shape - 1 / 3
+    c = 1 / math.sqrt(9 * d)
+    while True:
+        x, state = normal(state)
+        u, state = uniform(state)
+        v = 1 + c * x
+        if v > 0:
+            v = v * v * v
+            if u < 1 - 0.0331 * (x * x) ** 2 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
+                return d * v, state
+
+
+@subroutine
+def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
+    """A Beta(a, b) draw. `mean` is a / (a + b), which outlives a and b when they underflow."""
+    if a == 1 and b == 1:
+        return uniform(state)
+    if a + b < 1e-100:
+        u, state = uniform(state)
+        return 1.0 if u < mean else 0.0, state
+    x, state = _gamma(a if a >= 1 else a + 1, state)
+    y, state = _gamma(b if b >= 1 else b + 1, state)
+    if a >= 1 and b >= 1:
+        return x / (x + y), state
+    # Gamma(a) is Gamma(a + 1) * U^(1/a); the power underflows, so it is kept as a logarithm.
+    log_odds = 0.0
+    if a < 1:
+        e, state = exponential(state)
+        log_odds += e / a
+    if b < 1:
+        e, state = exponential(state)
+        log_odds -= e / b
+    return x / (x + y * math.exp(log_odds)), state

@@ -1,0 +1,128 @@
+"""What every policy shares."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bsbandit_env.arrays import Floats, Ints
+from bsbandit_env.beliefs import Beliefs
+from bsbandit_env.compiled import kernel
+from bsbandit_env.envs.observations import decode
+from bsbandit_env.problem import Problem, ProblemLike
+from bsbandit_env.streams import Key, new_key, uniform_at
+
+TIE = 1e-12  # scores this close, relative to the best, differ by rounding alone
+
+
+@kernel
+def _split_ties(scores: Floats, out: Floats) -> bool:
+    for row in range(scores.shape[0]):
+        top = -np.inf
+        for arm in range(scores.shape[1]):
+            if np.isnan(scores[row, arm]):
+                return False
+            top = max(top, scores[row, arm])
+        bar = top - TIE * abs(top) if top < np.inf else top
+        tied = 0
+        for arm in range(scores.shape[1]):
+            tied += scores[row, arm] >= bar
+        for arm in range(scores.shape[1]):
+            out[row, arm] = (scores[row, arm] >= bar) / tied
+    return True
+
+
+@kernel
+def _choose(chances: Floats, key: Key, out: Ints) -> bool:
+    valid = True
+    for row in range(chances.shape[0]):
+        u, total, arm = uniform_at(key, row), 0.0, 0
+        for k in range(chances.shape[1]):
+            total += chances[row, k]
+            arm += total < u
+            valid &= chances[row, k] >= 0
+        valid &= abs(total - 1) < 1e-6
+        while arm == chances.shape[1] or (valid and chances[row, arm] == 0):
+            arm -= 1
+        out[row] = arm
+    return valid
+
+
+def best(scores: ArrayLike) -> Floats:
+    """Action probabilities that split each row evenly between its highest scores."""
+    table = np.ascontiguousarray(scores, dtype=np.float64)
+    out = np.empty(table.shape)
+    if table.ndim != 2 or not _split_ties(table, out):
+        raise ValueError(f"scores must be numbers, a row for each episode and a column for each arm: {table!r:.80}")
+    return out
+
+
+def choose(probabilities: ArrayLike, rng: np.random.Generator) -> Ints:
+    """One action drawn from each row of probabilities."""
+    chances = np.ascontiguousarray(probabilities, dtype=np.float64)
+    out = np.empty(len(chances), dtype=np.int64)
+    if chances.ndim != 2 or not chances.shape[1] or not _choose(chances, new_key(rng), out):
+        raise ValueError(f"each row of action probabilities must be nonnegative and sum to 1: {chances!r:.80}")
+    return out
+
+
+class Policy:
+    """An allocation rule. A subclass implements `probabilities`, or `act` if it can only draw its actions."""
+
+    def __init__(self, problem: ProblemLike, *, seed: int | None = None) -> None:
+        self.problem = Problem.load(problem)
+        # An env seeded alike draws from default_rng(seed), and the policy must be independent of it.
+        self.rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0x706F6C,)))
+
+    def probabilities(self, beliefs: Beliefs) -> Floats:
+        """The chance of each action: a row for each episode and a column for each arm."""
+        raise NotImplementedError(f"{type(self).__name__} does not state its action probabilities")
+
+    @property
+    def states_probabilities(self) -> bool:
+        """Whether `evaluate` can sum over its actions."""
+        return type(self).probabilities is not Policy.probabilities
+
+    def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
+        """An action for each episode, drawn with `rng` alone, and the state to pass back at the next step."""
+        return choose(self.probabilities(beliefs), rng), None
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Ints, Any]:
+        """Stable-Baselines3's interface, for one "belief" or "counts" observation or a batch.
+
+        `deterministic` is ignored: a randomised rule without its randomness would be another rule.
+        """
+        actions, state = self.act(decode(self.problem, observation), self.rng, state)
+        return (actions.reshape(()) if np.ndim(observation) == 1 else actions), state
+
+
+class OneStepMemory(Policy, ABC):
+    """A policy that also looks at something of the belief one pull ago. That travels in `predict`'s `state`."""
+
+    @abstractmethod
+    def note(self, beliefs: Beliefs) -> Floats:
+        """What to remember of each belief: a row for each episode."""
+
+    @abstractmethod
+    def given(self, beliefs: Beliefs, now: Floats, before: Floats | None) -> Floats:
+        """The action probabilities, from the notes of this belief and the one before (ignored at the first pull)."""
+
+    @property
+    def states_probabilities(self) -> bool:
+        return True
+
+    def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
+        now = self.note(beliefs)
+        if state is not None and np.shape(state[0]) != now.shape:
+            raise ValueError(f"state is for {len(state[0])} episodes, not {len(now)}; pass back what predict returned")
+        return choose(self.given(beliefs, now, None if state is None else state[0]), rng), (now,)
+
+
+def require_two_arms(problem: Problem, what: str) -> None:
+    if problem.n_arms != 2:
+        raise ValueError(
+            f"{what} needs two arms, and this problem has {problem.n_arms}; Optimal and q serve any number"
+        )

@@ -1,0 +1,1 @@
+"""The exact solver: backward induction over every reachable belief."""
