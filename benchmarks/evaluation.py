@@ -72,7 +72,7 @@ class _Walk:
         # A policy with a memory acts on the edge into a belief, so its mass is kept by belief and action.
         policy, lattice = self.policy, self.lattice
         recalls = policy if isinstance(policy, OneStepMemory) else None
-        mass = np.ones(1)
+        mass: Floats = np.ones(1)
         if recalls:
             own = self.beliefs(0, np.zeros(1, np.int64))[1]
             mass = recalls.given(own, recalls.note(own), None)

@@ -64,10 +64,11 @@ class Law:
         family: Any = self.frozen.dist
         if self._listed:
             return {"name": "table", "times": self.points(family.xk.size).tolist(), "probabilities": family.pk.tolist()}
-        if type(getattr(stats, family.name, None)) is not type(family):
+        name: str = family.name
+        if type(getattr(stats, name, None)) is not type(family):
             raise ValueError(f"{self} is not one of scipy.stats' own distributions, so it cannot be written as data")
         defaults = {("loc", 0.0), ("scale", 1.0)}
-        return {"name": family.name} | dict(item for item in self.parameters.items() if item not in defaults)
+        return {"name": name} | dict(item for item in self.parameters.items() if item not in defaults)
 
     def survival(self, t: ArrayLike) -> Any:
         """P(X > t), for a time or an array of them."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bsbandit_env.benchmarks.cli import compare, scenarios, solve
+from bsbandit_env.benchmarks.cli import compare, scenarios, solve, speed
 
 app = typer.Typer(
     help="Bandits with censored outcomes.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("compare")(compare.command)
 app.command("solve")(solve.command)
 app.command("scenarios")(scenarios.command)
+app.command("speed")(speed.command)
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ class Precision:
 
     def __init__(self, source: Any, base: Law, name: str = "precision") -> None:
         self.function = source if callable(source) else None
-        self.starts = np.zeros(1)
+        self.starts: Floats = np.zeros(1)
         if isinstance(source, Mapping):
             starts, source = nonnegative(f"the times of {name}", list(source)), list(source.values())
             order = np.argsort(starts)

@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from bsbandit_env.benchmarks.cli.shared import AsJson, print_json, print_table
+
+
+def command(
+    topics: Annotated[list[str] | None, typer.Argument(help="What to time; all but training by default.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time the package beside its baselines, in one run. Use an otherwise idle machine."""
+    import importlib
+    import pkgutil
+
+    from bsbandit_env.benchmarks import speed
+    from bsbandit_env.progress import console
+
+    known = [module.name for module in pkgutil.iter_modules(speed.__path__) if module.name != "yardsticks"]
+    for topic in set(topics or ()) - set(known):
+        raise ValueError(f"there is no topic {topic!r}; use any of {', '.join(known)}")
+    rows = []
+    for topic in topics or [topic for topic in known if topic != "training"]:
+        console().print(f"Timing {topic} ...")
+        rows += importlib.import_module(f"{speed.__name__}.{topic}").measure()
+    if as_json:
+        print_json([row._asdict() | {"met": row.met} for row in rows])
+        return
+    lines = []
+    for row in rows:
+        bounds = [f"{sign} {bound:g}" for sign, bound in ((">=", row.at_least), ("<=", row.at_most)) if bound is not None]
+        verdict = "" if not bounds else "met" if row.met else "MISSED"
+        lines.append([row.what, f"{row.value:.4g}", row.unit, ", ".join(bounds), verdict, row.detail])
+    print_table(["what", "measured", "", "target", "", ""], lines, left=(0, 2, 3, 4, 5))
