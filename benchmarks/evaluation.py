@@ -8,7 +8,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs
-from bsbandit_env.policies.base import OneStepMemory, Policy, choose
+from bsbandit_env.policies.base import Policy, choose
 from bsbandit_env.policies.exact.budget import MAX_GB, MAX_SECONDS, Budget, paying_discounts, refinement_error
 from bsbandit_env.policies.exact.lattice import Lattice, layer_size
 from bsbandit_env.problem import Problem, ProblemLike
@@ -71,7 +71,7 @@ class _Walk:
     def __iter__(self) -> Iterator[Visit]:
         # A policy with a memory acts on the edge into a belief, so its mass is kept by belief and action.
         policy, lattice = self.policy, self.lattice
-        recalls = policy if isinstance(policy, OneStepMemory) else None
+        recalls = policy.memory
         mass: Floats = np.ones(1)
         if recalls:
             own = self.beliefs(0, np.zeros(1, np.int64))[1]

@@ -16,6 +16,7 @@ POLICIES: dict[str, Callable[[Problem], Policy]] = {
     "myopic": policies.Myopic,
     "thompson": policies.ThompsonSampling,
     "epsilon-greedy": policies.EpsilonGreedy,
+    "equal-randomisation": policies.EqualRandomisation,
 }
 
 

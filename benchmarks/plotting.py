@@ -24,7 +24,9 @@ def label(text: object) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 3.8), **options: Any) -> tuple[Figure, Any]:
+def panels(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (6.4, 3.8), **options: Any
+) -> tuple[Figure, Any]:
     """A figure and its axes, as a flat array. `size` is one panel's, in inches."""
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()

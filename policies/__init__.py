@@ -2,8 +2,10 @@
 
 from bsbandit_env.policies.base import Policy, best
 from bsbandit_env.policies.epsilon_greedy import EpsilonGreedy
+from bsbandit_env.policies.equal_randomisation import EqualRandomisation
 from bsbandit_env.policies.exact.break_even import BreakEven
 from bsbandit_env.policies.exact.solution import Solution, solve
+from bsbandit_env.policies.guarded import Guarded
 from bsbandit_env.policies.myopic import Myopic
 from bsbandit_env.policies.optimal import Optimal, SwitchOnLoser
 from bsbandit_env.policies.stay_with_winner import StayWithWinner
@@ -12,6 +14,8 @@ from bsbandit_env.policies.thompson import ThompsonSampling
 __all__ = [
     "BreakEven",
     "EpsilonGreedy",
+    "EqualRandomisation",
+    "Guarded",
     "Myopic",
     "Optimal",
     "Policy",

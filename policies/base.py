@@ -58,6 +58,12 @@ def best(scores: ArrayLike) -> Floats:
     return out
 
 
+def spread(probabilities: ArrayLike, share: float | Floats) -> Floats:
+    """Action probabilities with a `share` (a number, or one for each row) spread evenly over all arms."""
+    chances, even = np.asarray(probabilities, dtype=np.float64), np.reshape(share, (-1, 1))
+    return np.asarray((1 - even) * chances + even / chances.shape[-1])
+
+
 def choose(probabilities: ArrayLike, rng: np.random.Generator) -> Ints:
     """One action drawn from each row of probabilities."""
     chances = np.ascontiguousarray(probabilities, dtype=np.float64)
@@ -83,6 +89,11 @@ class Policy:
     def states_probabilities(self) -> bool:
         """Whether `evaluate` can sum over its actions."""
         return type(self).probabilities is not Policy.probabilities
+
+    @property
+    def memory(self) -> "OneStepMemory | None":
+        """What states its action probabilities, if they also depend on the belief one pull ago."""
+        return None
 
     def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
         """An action for each episode, drawn with `rng` alone, and the state to pass back at the next step."""
@@ -113,6 +124,10 @@ class OneStepMemory(Policy, ABC):
     @property
     def states_probabilities(self) -> bool:
         return True
+
+    @property
+    def memory(self) -> "OneStepMemory":
+        return self
 
     def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
         now = self.note(beliefs)

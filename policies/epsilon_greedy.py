@@ -1,12 +1,7 @@
 from bsbandit_env.arrays import Floats, probability
 from bsbandit_env.beliefs import Beliefs
-from bsbandit_env.policies.base import Policy, best
+from bsbandit_env.policies.base import Policy, best, spread
 from bsbandit_env.problem import ProblemLike
-
-
-def explore(beliefs: Beliefs, epsilon: float | Floats) -> Floats:
-    """Myopic's action probabilities, with a share `epsilon` (a number, or a column) spread over all arms."""
-    return (1 - epsilon) * best(beliefs.mean) + epsilon / beliefs.model.n_arms
 
 
 class EpsilonGreedy(Policy):
@@ -17,4 +12,4 @@ class EpsilonGreedy(Policy):
         self.epsilon = probability("epsilon", epsilon)
 
     def probabilities(self, beliefs: Beliefs) -> Floats:
-        return explore(beliefs, self.epsilon)
+        return spread(best(beliefs.mean), self.epsilon)

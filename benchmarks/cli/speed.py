@@ -28,7 +28,9 @@ def command(
         return
     lines = []
     for row in rows:
-        bounds = [f"{sign} {bound:g}" for sign, bound in ((">=", row.at_least), ("<=", row.at_most)) if bound is not None]
+        bounds = [
+            f"{sign} {bound:g}" for sign, bound in ((">=", row.at_least), ("<=", row.at_most)) if bound is not None
+        ]
         verdict = "" if not bounds else "met" if row.met else "MISSED"
         lines.append([row.what, f"{row.value:.4g}", row.unit, ", ".join(bounds), verdict, row.detail])
     print_table(["what", "measured", "", "target", "", ""], lines, left=(0, 2, 3, 4, 5))
