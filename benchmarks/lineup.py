@@ -13,6 +13,7 @@ POLICIES: dict[str, Callable[[Problem], Policy]] = {
     "switch-on-loser": policies.SwitchOnLoser,
     "stay-with-winner": policies.StayWithWinner,
     "stay-as-printed": partial(policies.StayWithWinner, as_printed=True),
+    "planner": policies.Planner,
     "myopic": policies.Myopic,
     "thompson": policies.ThompsonSampling,
     "epsilon-greedy": policies.EpsilonGreedy,
@@ -35,4 +36,4 @@ def lineup(problem: Problem, names: Iterable[str] = ()) -> dict[str, Policy]:
         exact = lineup(problem, optimal)
     except TooLargeError:
         exact = {}
-    return exact | lineup(problem, ["myopic", "thompson", "epsilon-greedy"])
+    return exact | lineup(problem, ["planner", "myopic", "thompson", "epsilon-greedy"])

@@ -1,5 +1,7 @@
 """What gaps are measured against."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
@@ -8,6 +10,8 @@ from bsbandit_env.compiled import kernel
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.base import TIE
 from bsbandit_env.policies.exact.solution import solve_to_act
+from bsbandit_env.policies.planning.bound import upper_bound
+from bsbandit_env.policies.planning.planner import Planner
 from bsbandit_env.problem import Problem
 
 
@@ -40,3 +44,29 @@ def reference_for(problem: Problem) -> Optimum | None:
         return Optimum(problem)
     except TooLargeError:
         return None
+
+
+class Bracket:
+    """Stands in for the optimum where the solver does not reach: it lies between the planner's value and the bound.
+
+    Play `planner` on the same episodes as a policy, and give both regrets to `gaps`. Two policies' expected regrets
+    differ by just what their values do, and carry far less noise than their payoffs.
+    """
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.planner = Planner(problem)
+        self.bound = upper_bound(problem, seed=seed)
+
+    def gaps(self, regrets: Floats, planner_regrets: Floats) -> tuple[Floats, Floats]:
+        """From each episode's total regret: samples of (planner less policy) and of (bound less policy)."""
+        return regrets - planner_regrets, regrets - self.bound.regret
+
+    def high_se(self, se: Floats) -> Floats:
+        """The standard error of the high end, from that of the mean of its samples: the bound's own noise is added."""
+        return np.hypot(se, self.bound.regret_se)
+
+
+@lru_cache(maxsize=16)
+def bracket_for(problem: Problem, seed: int = 0) -> Bracket:
+    """The bracket to use where `reference_for` gives None. Its bound takes seconds, so equal problems share one."""
+    return Bracket(problem, seed)

@@ -8,16 +8,20 @@ from bsbandit_env.policies.exact.solution import Solution, solve
 from bsbandit_env.policies.guarded import Guarded
 from bsbandit_env.policies.myopic import Myopic
 from bsbandit_env.policies.optimal import Optimal, SwitchOnLoser
+from bsbandit_env.policies.planning.bound import Bound, upper_bound
+from bsbandit_env.policies.planning.planner import Planner
 from bsbandit_env.policies.stay_with_winner import StayWithWinner
 from bsbandit_env.policies.thompson import ThompsonSampling
 
 __all__ = [
+    "Bound",
     "BreakEven",
     "EpsilonGreedy",
     "EqualRandomisation",
     "Guarded",
     "Myopic",
     "Optimal",
+    "Planner",
     "Policy",
     "Solution",
     "StayWithWinner",
@@ -25,4 +29,5 @@ __all__ = [
     "ThompsonSampling",
     "best",
     "solve",
+    "upper_bound",
 ]

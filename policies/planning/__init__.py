@@ -1,0 +1,1 @@
+"""Planning and bounding where the exact solver does not reach."""
