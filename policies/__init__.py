@@ -1,5 +1,6 @@
 """Allocation rules, and the exact optimum that they are measured against."""
 
+from bsbandit_env.policies.agent import Agent
 from bsbandit_env.policies.base import Policy, best
 from bsbandit_env.policies.epsilon_greedy import EpsilonGreedy
 from bsbandit_env.policies.equal_randomisation import EqualRandomisation
@@ -14,6 +15,7 @@ from bsbandit_env.policies.stay_with_winner import StayWithWinner
 from bsbandit_env.policies.thompson import ThompsonSampling
 
 __all__ = [
+    "Agent",
     "Bound",
     "BreakEven",
     "EpsilonGreedy",
