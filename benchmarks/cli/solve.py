@@ -1,29 +1,132 @@
-from typing import Annotated, Any
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bsbandit_env.benchmarks.cli.shared import AsJson, Horizon, Source, heading, load_problem, print_json, print_table
+from bsbandit_env.benchmarks.cli.shared import (
+    AsJson,
+    Horizon,
+    Source,
+    heading,
+    load_problem,
+    plain,
+    print_json,
+    print_table,
+)
+
+if TYPE_CHECKING:
+    from bsbandit_env.history import Pull
+    from bsbandit_env.policies import Solution
+
+_PULL = re.compile(r"[\s,;]*([^:,;]+?)\s*:\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\+?)(?=[\s,;]|(?<=\s)|$)[\s,;]*")
+_HISTORY = "Pulls already made, as arm:time with + for a censoring: '0:3, 1:5+'. An arm is its number or its label."
 
 
 def command(
     source: Source = "trial",
     horizon: Horizon = None,
+    history: Annotated[list[str] | None, typer.Option(metavar="PULLS", help=_HISTORY)] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw Delta against the next observation.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The largest error to accept from a cut or a grid.")] = None,
     max_gb: Annotated[float, typer.Option(help="Refuse work that needs more memory.")] = 4.0,
     max_seconds: Annotated[float, typer.Option(help="Refuse work that needs more time.")] = 300.0,
     as_json: AsJson = False,
 ) -> None:
-    """Find the Bayes-optimal value, the Q-values and the break-evens."""
+    """Find the Bayes-optimal value, the Q-values and the break-evens, and check the paper's conditions."""
     from bsbandit_env.policies import solve
 
     problem = load_problem(source, horizon)
-    solution = solve(problem, tolerance=tolerance, max_gb=max_gb, max_seconds=max_seconds)
-    data: dict[str, Any] = {"value": solution.value, "error": solution.error, "q": solution.q()}
-    if problem.n_arms == 2:
-        data["delta"] = solution.delta
+    pulls = read_history(",".join(history or ()), problem.labels)
+    rest = problem.after(pulls) if pulls else problem
+    solution = solve(rest, tolerance=tolerance, max_gb=max_gb, max_seconds=max_seconds)
+    if plot is not None:
+        from bsbandit_env.benchmarks.papers import plot_advantage
+        from bsbandit_env.benchmarks.plotting import save
+
+        save(plot_advantage(solution), plot)
+    data = {"history": [pull._asdict() for pull in pulls]} | _findings(solution)
     if as_json:
         print_json(data)
         return
-    print(heading(problem))
-    print(f"optimal value {solution.value:.10g}")
-    print_table(["arm", "Q"], zip(problem.labels, (f"{q:.10g}" for q in data["q"]), strict=True))
+    print(heading(problem) + (f"; {len(pulls)} made, {rest.horizon} left" if pulls else ""))
+    _show(data)
+
+
+def read_history(text: str, labels: Sequence[str]) -> list["Pull"]:
+    from bsbandit_env.history import Pull
+
+    arms = {str(k): k for k in range(len(labels))}
+    pulls: list[Pull] = []
+    rest = text.strip(" \t\r\n,;")
+    while rest:
+        match = _PULL.match(rest)
+        if not match:
+            raise ValueError(f"the history is unreadable from {rest!r:.60}; write pulls as arm:time, as in '0:3, 1:5+'")
+        name, time, plus = match.groups()
+        meant = {k for k, own in enumerate(labels) if own == name} or {
+            k for k, own in enumerate(labels) if own.casefold() == name.casefold()
+        }
+        meant |= {arms[name]} if name in arms else set()
+        if len(meant) != 1:
+            known = ", ".join(f"{k} ({own!r})" for k, own in enumerate(labels))
+            raise ValueError(f"{name!r} in the history names {len(meant) or 'no'} arms; they are {known:.200}")
+        pulls.append(Pull(meant.pop(), float(time), bool(plus)))
+        rest = rest[match.end() :]
+    return pulls
+
+
+def _findings(solution: "Solution") -> dict[str, Any]:
+    from bsbandit_env.benchmarks.papers.conditions import break_evens, check_conditions
+    from bsbandit_env.policies import best
+
+    problem, q = solution.problem, solution.q()
+    data = {"value": solution.value, "error": solution.error, "labels": problem.labels, "q": q}
+    data["best"] = best([q])[0].nonzero()[0]
+    if problem.n_arms == 2:
+        data["delta"] = solution.delta
+        data["break_evens"] = [
+            {"arm": arm, "censored": censored, "stay": one.stay, "switch": one.switch, "monotone": one.monotone}
+            for (arm, censored), one in break_evens(solution).items()
+        ]
+        data["conditions"] = [condition._asdict() for condition in check_conditions(solution)]
+    return data
+
+
+def _show(data: dict[str, Any]) -> None:
+    labels, error = data["labels"], data["error"]
+    print(
+        f"optimal value {_rounded(data['value'], error)}", f"(error at most about {error:.1g})" if error else "(exact)"
+    )
+    if "delta" in data:
+        print(f"Delta = Q({plain(labels[0])}) - Q({plain(labels[1])}) = {_rounded(data['delta'], error)}")
+    print()
+    rows = ([labels[k], _rounded(q, error), "best" * (k in data["best"])] for k, q in enumerate(data["q"]))
+    print_table(["next pull", "Q", ""], rows)
+    if data.get("break_evens"):
+        print("\nBreak-evens: the worst time that keeps the arm's own advantage (b), or leaves it at 0 or more (d)")
+        rows = (
+            [
+                labels[one["arm"]],
+                "censoring" if one["censored"] else "event",
+                f"{one['stay']:.5g}",
+                f"{one['switch']:.5g}",
+                "" if one["monotone"] else "some better times fall short",
+            ]
+            for one in data["break_evens"]
+        )
+        print_table(["pull of", "shows", "b", "d", ""], rows, left=(0, 1, 4))
+    if data.get("conditions"):
+        print("\nConditions of Peluso et al. (the values above are optimal with or without them)")
+        rows = (
+            [labels[one["arm"]], one["name"], "holds" if one["holds"] else "fails", one["detail"]]
+            for one in data["conditions"]
+        )
+        print_table(["arm", "condition", "", ""], rows, left=range(4))
+
+
+def _rounded(value: float, error: float) -> str:
+    """At most ten digits, and only one that the error may change."""
+    digits = 10 if not error else min(10, 1 + len(f"{abs(value) / error:.0f}"))
+    return f"{value:z.{digits}g}"

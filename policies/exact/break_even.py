@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
-from bsbandit_env.arrays import Floats, flags, whole
+from bsbandit_env.arrays import Floats
 from bsbandit_env.history import Pull
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.base import TIE
@@ -39,21 +38,17 @@ class BreakEven:
     advantages: Floats = field(repr=False, compare=False)
 
 
-def find_break_even(
-    problem: Problem, q: Callable[[list[Any]], Floats], arm: int, censored: bool, history: list[Any]
-) -> BreakEven:
-    arm, censored = whole("arm", arm, 0, 1), bool(flags(censored, 1)[0])
-    if problem.horizon - len(history) < 2:
-        raise ValueError(f"a break-even needs two pulls left, and there are {max(problem.horizon - len(history), 0)}")
+def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: int, censored: bool) -> BreakEven:
+    """The break-evens of the first pull, from the Q-values before it and after it."""
     listed, step, end = problem.model.candidates(arm, censored)
     if not listed.size:
         raise ValueError(f"arm {arm} can show no {'censoring' if censored else 'event'}, so it has no such break-even")
-    now = q(history)
+    now = q([])
     before, rounding = float(now[arm] - now[1 - arm]), TIE * np.abs(now).max()
 
     @cache
     def advantage(time: float) -> float:
-        later = q([*history, Pull(arm, time, censored)])
+        later = q([Pull(arm, time, censored)])
         return float(later[arm] - later[1 - arm])
 
     spread = np.unique(np.rint(np.geomspace(1, listed.size, 2 * _SCAN)).astype(int) - 1)

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from bsbandit_env.arrays import Floats
+from bsbandit_env.arrays import Floats, flags, whole
 from bsbandit_env.beliefs import Beliefs, pick_history
 from bsbandit_env.history import Outcomes, as_outcomes
 from bsbandit_env.limits import TooLargeError
@@ -41,6 +41,7 @@ class Solution:
         self.problem, self._budget, self._progress = problem, budget, progress
         self._discounts = paying_discounts(problem)
         self._lock = threading.Lock()
+        self._break_evens: dict[tuple[int, bool], BreakEven] = {}
         self._resolved = lru_cache(maxsize=4096)(partial(_q_after, problem, budget))
         cells = budget.cells(problem, partial(sweep_cost, keep=False))
         while True:
@@ -103,7 +104,7 @@ class Solution:
         outcomes = outcomes._replace(times=problem.model.admit(outcomes, 1e-12))
         if outcomes.arms.size == problem.horizon:
             return np.zeros(problem.n_arms)
-        if self._values.kept and self._values.lattice.model.holds(outcomes):
+        if (self._values.kept or outcomes.arms.size == 1) and self._values.lattice.model.holds(outcomes):
             counts = np.ones((1, outcomes.arms.size), np.int64)
             return np.asarray(self._values.q(Beliefs.having_seen(self._values.lattice.model, outcomes, counts))[0])
         return self._resolve(outcomes)
@@ -136,7 +137,16 @@ class Solution:
     def break_even(self, arm: int, censored: bool = False, history: Iterable[Any] = ()) -> BreakEven:
         """The break-evens of the next observation of `arm`, an event or a censoring, after `history`."""
         require_two_arms(self.problem, "a break-even")
-        return find_break_even(self.problem, self.q, arm, censored, list(history))
+        outcomes = as_outcomes(history, self.problem.n_arms)
+        left = self.problem.horizon - outcomes.arms.size
+        if left < 2:
+            raise ValueError(f"a break-even needs two pulls left, and there are {max(left, 0)}")
+        if outcomes.arms.size:
+            return _solve(self.problem.after(outcomes), self._budget, False, False).break_even(arm, censored)
+        key = whole("arm", arm, 0, 1), bool(flags(censored, 1)[0])
+        if key not in self._break_evens:
+            self._break_evens[key] = find_break_even(self.problem, self.q, *key)
+        return self._break_evens[key]
 
 
 def _q_after(problem: Problem, budget: Budget, history: tuple[Any, ...]) -> Floats:

@@ -82,7 +82,7 @@ def _q_values(
 class Values:
     """The optimal values of a finite model under positive discounts.
 
-    Unless `keep`, two layers take turns in memory, and Q-values can be read at the first pull alone.
+    Unless `keep`, two layers take turns in memory, and Q-values can be read at the first two pulls alone.
     """
 
     def __init__(self, model: FiniteModel, discounts: Floats, keep: bool, show_progress: bool) -> None:

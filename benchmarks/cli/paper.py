@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bsbandit_env.benchmarks.cli.shared import AsJson, announce_compiling, print_json, print_table
+
+
+def command(
+    sections: Annotated[list[str] | None, typer.Argument(help="The sections to regenerate; all by default.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")] = Path("paper-results"),
+    as_json: AsJson = False,
+) -> None:
+    """Regenerate the papers' tables and figures, beside their printed values."""
+    import textwrap
+
+    from bsbandit_env.benchmarks.papers import regenerate
+    from bsbandit_env.progress import console
+
+    announce_compiling()
+    exhibits = regenerate(out, sections or ())
+    if as_json:
+        print_json({exhibit.name: exhibit.table.to_dict("records") for exhibit in exhibits})
+        return
+    for exhibit in exhibits:
+        print(exhibit.title, textwrap.fill(exhibit.note, 100), "", sep="\n")
+        print_table(list(exhibit.table.columns), exhibit.rows())
+        print()
+    console().print(f"The tables and pictures are in {out}")

@@ -1,0 +1,61 @@
+"""Delta against the observation, with the break-evens marked."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bsbandit_env.benchmarks.papers.conditions import break_evens
+from bsbandit_env.benchmarks.plotting import label, line_style, panels
+from bsbandit_env.policies import BreakEven, Solution
+
+KINDS = {False: "event", True: "censoring"}
+
+
+def draw_advantage(panel: Any, found: BreakEven, censored: bool, end: float, dots: bool, side: int = 1) -> None:
+    """One curve up to the time `end`, times `side`, with b as a circle and d as a square."""
+    style, shown = line_style(censored), found.times <= end
+    name = f"{KINDS[censored]}: b = {found.stay:.4g}, d = {found.switch:.4g}"
+    panel.plot(found.times[shown], side * found.advantages[shown], marker="." if dots else "", label=name, **style)
+    for letter, time, marker, shift in (("b", found.stay, "o", (7, -12)), ("d", found.switch, "s", (-13, 6))):
+        if math.isfinite(time):
+            point = time, side * np.interp(time, found.times, found.advantages)
+            panel.plot(*point, marker=marker, markersize=8, fillstyle="none", **style)
+            offset = shift[0], side * shift[1]
+            panel.annotate(letter, point, offset, textcoords="offset points", color=style["color"])
+
+
+def draw_bars(panel: Any, delta: float) -> None:
+    """The levels that define b and d."""
+    panel.axhline(delta, color="grey", linestyle="--", linewidth=1, label=rf"$\Delta$ before the pull: {delta:z.4g}")
+    panel.axhline(0, color="black", linewidth=0.8)
+
+
+def plot_advantage(solution: Solution) -> Figure:
+    """For each arm, Delta after its first pull against the time that the pull shows."""
+    problem, found = solution.problem, break_evens(solution)
+    if not found:
+        raise ValueError(
+            f"a plot of Delta needs two arms and two pulls left, and there are {problem.n_arms} and {problem.horizon}"
+        )
+    figure, axes = panels(1, 2, (5.6, 4.2), sharey=True)
+    for arm, panel in enumerate(axes):
+        for (own, censored), one in found.items():
+            if own == arm:
+                discrete = bool(problem.model.candidates(arm, censored).step)
+                end = _last_shown(problem.arms[arm], [other for key, other in found.items() if key[0] == arm])
+                draw_advantage(panel, one, censored, end, discrete and (one.times <= end).sum() <= 40, 1 - 2 * arm)
+        draw_bars(panel, solution.delta)
+        panel.set_xlabel(f"time shown by a pull of {label(problem.labels[arm])}")
+        panel.legend()
+    axes[0].set_ylabel(rf"$\Delta$ = Q({label(problem.labels[0])}) $-$ Q({label(problem.labels[1])}) after the pull")
+    return figure
+
+
+def _last_shown(arm: Any, found: list[BreakEven]) -> float:
+    """The first time tried that is past most of the arm's mass, and well past every break-even."""
+    times = np.unique(np.concatenate([one.times for one in found]))
+    marks = [time for one in found for time in (one.stay, one.switch) if math.isfinite(time)]
+    past = (np.asarray(arm.survival(times)) < 0.02) & (times >= 1.25 * max(marks, default=0))
+    return float(times[np.argmax(past) if past.any() else -1])

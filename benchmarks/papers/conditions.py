@@ -1,0 +1,126 @@
+"""The conditions under which Peluso et al. prove that break-evens exist, checked on a given problem."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.discrete import DiscreteArm
+from bsbandit_env.arms.process import Centred
+from bsbandit_env.policies import BreakEven, Solution
+from bsbandit_env.policies.base import TIE, require_two_arms
+from bsbandit_env.study import Study
+
+_ROUNDING = 1e-9
+_FAR = (1e-6, 1e-12)  # the levels of survival at which a precision function's tail is judged
+
+
+class Condition(NamedTuple):
+    arm: int
+    #: "3.1" or "4.1", "(5)", "unbounded", "(7)" or "(8)".
+    name: str
+    holds: bool
+    #: Why, or where it fails.
+    detail: str
+
+
+def break_evens(solution: Solution) -> dict[tuple[int, bool], BreakEven]:
+    """The first pull's break-evens, by arm and flag, for each kind of observation that can be made."""
+    problem = solution.problem
+    if problem.n_arms != 2 or problem.horizon < 2:
+        return {}
+    flags = (False, True) if problem.censoring or problem.follow_up else (False,)
+    possible = [(arm, flag) for arm in (0, 1) for flag in flags if problem.model.candidates(arm, flag).times.size]
+    return {key: solution.break_even(*key) for key in possible}
+
+
+def check_conditions(solution: Solution) -> list[Condition]:
+    """Each arm's conditions at the first pull. For a later pull, solve `problem.after(history)`.
+
+    They are sufficient, not necessary: the solver and the policies are optimal without them. (7) and (8) are checked
+    for events and need two pulls; the others need independent arms.
+    """
+    problem = solution.problem
+    require_two_arms(problem, "the check of the paper's conditions")
+    found, conditions = break_evens(solution), []
+    for k, arm in enumerate(problem.arms):
+        checks = list(_of_prior(arm, problem.study)) if isinstance(arm, Arm) else []
+        if (k, False) in found:
+            checks += _at_worst(found[k, False], problem.study, TIE * np.abs(solution.q()).max())
+        conditions += [Condition(k, name, bool(holds), detail) for name, holds, detail in checks]
+    return conditions
+
+
+def _of_prior(arm: Arm[Any], study: Study) -> Iterator[tuple[str, bool, str]]:
+    if isinstance(arm, DiscreteArm):
+        yield "3.1", *_discrete_order(arm, study)
+    else:
+        yield "4.1", *_continuous_order(arm, study)
+    yield "(5)", *_escapes(arm)
+    end = arm.process.base.high if isinstance(arm.process, Centred) else arm.process.times[-1]
+    if min(end, study.watch) < math.inf:
+        yield "unbounded", False, f"no observation is above {min(end, study.watch):g}, so a break-even may not exist"
+    elif study.dropout and study.dropout.mean() < math.inf:
+        yield "unbounded", False, f"censoring caps the mean payoff at {study.dropout.mean():g}, so Delta is bounded"
+    else:
+        yield "unbounded", True, "neither the observations nor the payoff have a cap"
+
+
+def _discrete_order(arm: DiscreteArm, study: Study) -> tuple[bool, str]:
+    """Proposition 3.1, between points that can both be seen and have something left to pay after them."""
+    changes = arm.process.precision.starts[-1] if isinstance(arm.process, Centred) else 0.0
+    table = arm.span(study, changes)[0]
+    room = table.alpha[1:] + table.beta[1:]
+    matters = (table.times[1:] <= study.watch) & (table.times[1:] < study.limit) & (table.keep[1:] > 0)
+    # Where the parameters underflow they have too few digits to compare.
+    for j in np.flatnonzero(matters & (table.beta[:-1] > room * (1 + _ROUNDING) + 1e-290))[:1]:
+        earlier, later = table.times[j : j + 2]
+        return False, f"beta is {table.beta[j]:.6g} at {earlier:g}, above alpha + beta = {room[j]:.6g} at {later:g}"
+    return True, "beta is never above the next point's alpha + beta"
+
+
+def _continuous_order(arm: Arm[Centred], study: Study) -> tuple[bool, str]:
+    """Proposition 4.1 with its inequality turned round: -beta' is at most the density of alpha.
+
+    With beta = c * P(X > t) that says that c never falls. A censoring makes beta drop with no atom of alpha to match.
+    """
+    base, precision = arm.process.base, arm.process.precision
+    end = min(base.high, study.watch)
+    for time in arm.censorings[(arm.censorings > base.low) & (arm.censorings < end)][:1]:
+        return False, f"beta drops at the censoring at {time:g}, where alpha has no atom"
+    times = np.union1d(base.breaks(end), precision.starts)
+    times = times[(times >= base.low) & (times < end)]
+    levels = precision(times, unused=base.log_survival(times) < -40)
+    for j in np.flatnonzero(levels[1:] < levels[:-1] * (1 - _ROUNDING))[:1]:
+        return False, f"the precision falls by time {times[j + 1]:g}, so beta falls faster than alpha grows"
+    return True, "beta never falls faster than alpha grows"
+
+
+def _escapes(arm: Arm[Any]) -> tuple[bool, str]:
+    """Condition (5), or its continuous form: the sum of alpha / (alpha + beta + 1) is finite, whatever the data."""
+    process = arm.process
+    if isinstance(arm, DiscreteArm) and arm.size < math.inf:
+        return True, "the support is finite"
+    if process.homogeneous:
+        return False, "beta is constant, so the sum of alpha / (alpha + beta + 1) diverges"
+    if process.precision.function is None:
+        return True, "alpha has a finite total"
+    # The sum grows by beta / (beta + 1) for each unit of cumulative hazard, so beta has to die away.
+    times = process.base.frozen.isf(_FAR)
+    beta = process.precision(times) * process.base.survival(times)
+    dies = beta[-1] < 0.1 * beta[0] or beta[-1] == 0
+    return (
+        dies,
+        f"judged from the tail: beta goes from {beta[0]:.3g} at {times[0]:g} to {beta[-1]:.3g} at {times[-1]:g}",
+    )
+
+
+def _at_worst(found: BreakEven, study: Study, rounding: float) -> Iterator[tuple[str, bool, str]]:
+    """Conditions (7) and (8): the worst event leaves the arm's advantage no higher than it was, or than 0."""
+    worst = 0 if study.sign > 0 else -1
+    time, advantage = found.times[worst], found.advantages[worst]
+    for name, bar, told in (("(7)", found.before, f"{found.before:z.6g} before"), ("(8)", 0.0, "0")):
+        detail = f"the advantage is {advantage:z.6g} after an event at {time:g}, against {told}"
+        yield name, advantage <= bar + rounding, detail
