@@ -43,7 +43,8 @@ def _cost(model: FiniteModel, horizon: int) -> tuple[float, float]:
     if horizon * np.log1p(outcomes / horizon) > 100 or (last := layer_size(outcomes, horizon - 1)) > 1e18:
         return np.inf, np.inf
     states = layer_size(outcomes + 1, horizon - 1)
-    return 16.0 * model.n_arms * last, 1e-9 * (states * (60 + 4 * outcomes) + (states - last) * 15 * outcomes)
+    seconds = 1e-9 * (states * (60 + 4 * outcomes) + (states - last) * 15 * outcomes)
+    return 16.0 * model.n_arms * last, seconds + 2 * model.n_arms * states * model.posterior_seconds
 
 
 class _Walk:

@@ -17,9 +17,10 @@ __all__ = ["Problem", "Pull", "TooLargeError", "priors"]
 
 __getattr__ = lazy_names(__name__, Problem="problem", Pull="history", TooLargeError="limits")
 
-register(
-    "BetaStacyBandit-v0",
-    entry_point="bsbandit_env.envs.single:BanditEnv",
-    vector_entry_point="bsbandit_env.envs.vector:BanditVectorEnv",
-    kwargs={"problem": "trial"},
-)
+for _id, _problem in (("BetaStacyBandit-v0", "trial"), ("DependentBernoulliBandit-v0", "feldman")):
+    register(
+        _id,
+        entry_point="bsbandit_env.envs.single:BanditEnv",
+        vector_entry_point="bsbandit_env.envs.vector:BanditVectorEnv",
+        kwargs={"problem": _problem},
+    )

@@ -16,6 +16,7 @@ from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.history import Outcomes, as_outcomes
 from bsbandit_env.limits import MAX_ARMS, MAX_HORIZON, TooLargeError
 from bsbandit_env.models.independent import IndependentArms
+from bsbandit_env.models.joint import JointArms
 from bsbandit_env.protocols import MEAN, Arms, Model
 from bsbandit_env.study import Study
 
@@ -72,6 +73,24 @@ class Problem:
         if not np.isfinite(model.prior).all():
             raise ValueError("the payoffs overflow; use a larger unit of time")
         vars(self).update(arms=arms, discounts=weights, study=study, labels=labels, name=name, model=model)
+
+    @classmethod
+    def dependent_bernoulli(
+        cls,
+        points: ArrayLike,
+        weights: ArrayLike,
+        discounts: ArrayLike,
+        *,
+        better: str = "longer",
+        labels: Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> "Problem":
+        """Arms that pay 1 or 0, with a joint prior: a pull of one teaches about the others.
+
+        Each row of `points` holds every arm's probability of success, and is the truth with a chance in proportion to
+        its entry in `weights`.
+        """
+        return cls(JointArms(points, weights), discounts, better=better, labels=labels, name=name)
 
     @classmethod
     def named(cls, name: str, horizon: int | None = None) -> "Problem":

@@ -14,6 +14,7 @@ from scipy import stats
 from bsbandit_env import priors
 from bsbandit_env.arrays import positive, probability
 from bsbandit_env.limits import MAX_FILE_BYTES, TooLargeError
+from bsbandit_env.models.joint import JointArms
 from bsbandit_env.problem import FORMAT_VERSION, Problem, as_horizon
 
 _WORDS = ("prior", "payoff", "better")
@@ -94,7 +95,11 @@ class _Arm(_Table):
 class _File(_Table):
     version: Annotated[int, Field(strict=True)] = FORMAT_VERSION
     name: str | None = None
-    arms: list[_Arm]
+    arms: list[_Arm] | None = None
+    points: list[list[Number]] | None = None
+    weights: list[Number] | None = None
+    successes: list[Number] | None = None
+    failures: list[Number] | None = None
     labels: list[str] | None = None
     discounts: list[Number] | None = None
     horizon: Any = None
@@ -104,7 +109,7 @@ class _File(_Table):
     payoff: str = "observed"
     better: str = "longer"
 
-    def weights(self) -> Any:
+    def build_discounts(self) -> Any:
         if (self.discounts is None) == (self.horizon is None) or (self.discounts and self.discount is not None):
             raise ValueError("give either discounts, one for each pull, or horizon with an optional discount")
         if self.discounts is not None:
@@ -113,6 +118,11 @@ class _File(_Table):
         return ratio ** np.arange(as_horizon(self.horizon))
 
     def build_arms(self) -> Any:
+        joint = self.model_dump(include={"points", "weights", "successes", "failures"}, exclude_none=True)
+        if self.arms is None and joint.keys() >= {"points", "weights"}:
+            return JointArms(**joint)
+        if self.arms is None or joint:
+            raise ValueError("give either arms, each with its prior, or the points and weights of a joint prior")
         arms = []
         for k, arm in enumerate(self.arms):
             try:
@@ -144,7 +154,7 @@ def from_dict(data: Mapping[str, Any]) -> Problem:
     except ValidationError as error:
         raise ValueError(_explain(error)) from None
     settings = file.model_dump(include={"follow_up", "payoff", "better", "labels", "name"})
-    return Problem(file.build_arms(), file.weights(), _tidy(file.censoring), **settings)
+    return Problem(file.build_arms(), file.build_discounts(), _tidy(file.censoring), **settings)
 
 
 def read_toml(path: str | os.PathLike[str]) -> Problem:

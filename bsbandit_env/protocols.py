@@ -115,6 +115,8 @@ class Model(ABC):
     row_bytes: int
     #: Whether a pull teaches about the pulled arm alone.
     independent: bool = True
+    #: What one `refresh` or `forecast` takes beyond the few nanoseconds an outcome that every model needs.
+    posterior_seconds: float = 0.0
 
     @abstractmethod
     def stats(self, rows: int) -> Any:
@@ -131,6 +133,9 @@ class Model(ABC):
     @abstractmethod
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         """The times, moved onto a support point within relative `rounding`. Refuses events where there is no mass."""
+
+    def require_together(self, outcomes: Outcomes) -> None:  # noqa: B027
+        """Refuse fixed truths that can show these admitted events, if the prior rules out seeing them all."""
 
     def covering(self, time: float) -> "Model":
         """The same model with a `reach` of at least `time`."""

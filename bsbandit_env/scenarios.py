@@ -10,6 +10,7 @@ import numpy as np
 from scipy import stats
 
 from bsbandit_env.arrays import Floats
+from bsbandit_env.models.joint import JointArms
 from bsbandit_env.priors import bernoulli, beta_stacy, dirichlet, homogeneous
 from bsbandit_env.problem import Problem, as_horizon
 
@@ -78,6 +79,18 @@ SCENARIOS = {
         3,
         _paper_discounts,
         lambda: _paper(stats.expon(scale=10), stats.expon(scale=12), stats.expon(scale=20)),
+    ),
+    "feldman": Scenario(
+        "two dependent coins, known but for which is which: myopic is optimal",
+        10,
+        np.ones,
+        lambda: partial(Problem, JointArms([(0.3, 0.7), (0.7, 0.3)], [0.52, 0.48])),
+    ),
+    "kelley": Scenario(
+        "two dependent coins, of which the one that looks worse teaches more",
+        10,
+        np.ones,
+        lambda: partial(Problem, JointArms([(0.2, 0.6), (0.9, 0.5)], [0.52, 0.48])),
     ),
 }
 

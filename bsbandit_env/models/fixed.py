@@ -60,15 +60,16 @@ class FixedTruth:
             raise ValueError(f"the mean payoff of truth {arm} is infinite; set follow_up, with the payoff 'restricted'")
         curves = [study.tabulate(truth) for truth in self.arms]
         self.world = FixedWorld(quantiles(curves), self.means)
-        for arm, rows in enumerate(np.split(self.world.laws.segments, self.world.laws.starts[1:-1])):
-            _fit_to_support(rows, arm, model, study)
+        tables = np.split(self.world.laws.segments, self.world.laws.starts[1:-1])
+        events = [_fit_to_support(rows, arm, model, study) for arm, rows in enumerate(tables)]
+        model.require_together(Outcomes(*map(np.concatenate, zip(*events, strict=True))))
         self.longest = max(study.limit if curve.levels[-1] else curve.times[-1] for curve in curves)
         #: The model, wide enough for whatever these arms can show.
         self.model = model.covering(min(self.longest, study.watch, study.censoring.end if study.censoring else np.inf))
 
 
-def _fit_to_support(segments: Floats, arm: int, model: Model, study: Study) -> None:
-    """Refuse a truth that could show an event where the prior has no mass, and undo rounding in its times."""
+def _fit_to_support(segments: Floats, arm: int, model: Model, study: Study) -> Outcomes:
+    """The events that a truth can show. Refuses one where the prior has no mass, and undoes rounding in the times."""
     level, start, slope = segments.T
     middle = start + slope * (level - np.append(level[1:], 0.0)) / 2
     visible = (middle <= study.watch) & np.isfinite(middle)
@@ -77,3 +78,4 @@ def _fit_to_support(segments: Floats, arm: int, model: Model, study: Study) -> N
         start[visible] += model.admit(events, 1e-12) - events.times
     except ValueError as error:
         raise ValueError(f"truth {arm} lies outside its prior's support: {error}") from None
+    return events

@@ -8,6 +8,8 @@ import numpy as np
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs, Ledger
 from bsbandit_env.compiled import Threads, kernel
+from bsbandit_env.models.joint import JointModel
+from bsbandit_env.policies.exact.joint import JointSteps
 from bsbandit_env.policies.exact.lattice import Index, Lattice, Scratch, find_children, layer_size, locate
 from bsbandit_env.policies.exact.product import ProductSteps, best_after
 from bsbandit_env.progress import progress
@@ -16,8 +18,8 @@ from bsbandit_env.protocols import MEAN, FiniteModel, forecast
 _TASK = 200_000  # fewer terms than this are not worth a thread
 
 
-def _steps(model: FiniteModel) -> type[ProductSteps]:
-    return ProductSteps
+def _steps(model: FiniteModel) -> type[ProductSteps | JointSteps]:
+    return JointSteps if isinstance(model, JointModel) else ProductSteps
 
 
 def _deepest(model: FiniteModel, horizon: int) -> int:
@@ -37,7 +39,9 @@ def sweep_cost(model: FiniteModel, horizon: int, keep: bool) -> tuple[float, flo
     )
     if stored > 1e18:
         return np.inf, np.inf
-    tables, seconds = _steps(model).cost(model.widths, depth)
+    tables, seconds = (
+        JointSteps.cost(model, depth) if isinstance(model, JointModel) else ProductSteps.cost(model.widths, depth)
+    )
     return 8.0 * (stored + layer_size(model.n_arms + 1, depth)) + tables, seconds + 2e-9 * stored
 
 
