@@ -1,3 +1,4 @@
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -88,6 +89,7 @@ def _findings(solution: "Solution") -> dict[str, Any]:
         data["delta"] = solution.delta
         data["break_evens"] = [
             {"arm": arm, "censored": censored, "stay": one.stay, "switch": one.switch, "monotone": one.monotone}
+            | {"searched": one.times[[0, -1]]}
             for (arm, censored), one in break_evens(solution).items()
         ]
         data["conditions"] = [condition._asdict() for condition in check_conditions(solution)]
@@ -112,7 +114,7 @@ def _show(data: dict[str, Any]) -> None:
                 "censoring" if one["censored"] else "event",
                 f"{one['stay']:.5g}",
                 f"{one['switch']:.5g}",
-                "" if one["monotone"] else "some better times fall short",
+                _remark(one),
             ]
             for one in data["break_evens"]
         )
@@ -124,6 +126,14 @@ def _show(data: dict[str, Any]) -> None:
             for one in data["conditions"]
         )
         print_table(["arm", "condition", "", ""], rows, left=range(4))
+
+
+def _remark(one: dict[str, Any]) -> str:
+    if not one["monotone"]:
+        return "some better times fall short"
+    if math.isinf(one["stay"]) or math.isinf(one["switch"]):
+        return "no crossing from {:.5g} to {:.5g}".format(*one["searched"])
+    return ""
 
 
 def _rounded(value: float, error: float) -> str:

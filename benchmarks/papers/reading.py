@@ -5,7 +5,7 @@ the value of any policy. This serves to reproduce the printed numbers and nothin
 """
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from bsbandit_env.arms.base import Arm
 from bsbandit_env.arrays import Floats
 from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.history import Outcomes, Pull
-from bsbandit_env.policies.exact.break_even import BreakEven, find_break_even
+from bsbandit_env.policies.exact.break_even import find_break_even
 from bsbandit_env.problem import Problem
 
 _TAIL = 1e-8  # first draws are followed until this chance is left, and second ones twice as far
@@ -78,6 +78,7 @@ class Reading:
     def __init__(self, problem: Problem, flags: tuple[bool, bool], arms: Iterable[FlaggedArm] = ()) -> None:
         self.problem, self.flags = problem, flags
         self.arms = list(arms) or [FlaggedArm(arm) for arm in problem.arms]
+        self.break_even = cache(partial(find_break_even, problem, self._q))
 
     def draws(self, history: Iterable[Pull], flagged: bool) -> list[Draw]:
         """The next draw of each arm, after at most one pull of each."""
@@ -110,5 +111,6 @@ class Reading:
         gain = zero.chances @ np.maximum(later[0], 0) + one.chances @ np.minimum(later[1], 0)
         return float((discounts[0] - discounts[1]) * (zero.mean - one.mean) + gain)
 
-    def break_even(self, arm: int, censored: bool = False) -> BreakEven:
-        return find_break_even(self.problem, lambda history: np.array([self.delta(history), 0.0]), arm, censored)
+    def _q(self, history: list[Pull]) -> Floats:
+        """Numbers whose difference is Delta: this reading has no Q-values of its own."""
+        return np.array([self.delta(history), 0.0])

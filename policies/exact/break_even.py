@@ -1,20 +1,23 @@
 """The observations at which an arm's advantage breaks even: b and d of Peluso et al."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
 
+from bsbandit_env.arms.base import Arm
 from bsbandit_env.arrays import Floats
 from bsbandit_env.history import Pull
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.base import TIE
 from bsbandit_env.problem import Problem
+from bsbandit_env.protocols import Candidates
 
-_SCAN = 64  # of a longer list of times, this many are tried first and the rest by bisection
+_SCAN = 256  # support points tried before bisection; an eighth as many of a continuum, where each is a solve
+_RARE = 1e-4  # times that an observation passes more rarely than this are tried only in search of a break-even
+_LEAPS = 16  # each triples the range searched
 
 
 @dataclass(frozen=True)
@@ -40,37 +43,29 @@ class BreakEven:
 
 def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: int, censored: bool) -> BreakEven:
     """The break-evens of the first pull, from the Q-values before it and after it."""
-    listed, step, end = problem.model.candidates(arm, censored)
-    if not listed.size:
+    candidates = problem.model.candidates(arm, censored)
+    if not candidates.times.size:
         raise ValueError(f"arm {arm} can show no {'censoring' if censored else 'event'}, so it has no such break-even")
-    now = q([])
+    now, sign = q([]), problem.study.sign
     before, rounding = float(now[arm] - now[1 - arm]), TIE * np.abs(now).max()
-
-    @cache
-    def advantage(time: float) -> float:
-        later = q([Pull(arm, time, censored)])
-        return float(later[arm] - later[1 - arm])
-
-    spread = np.unique(np.rint(np.geomspace(1, listed.size, 2 * _SCAN)).astype(int) - 1)
-    times = (listed if listed.size <= _SCAN else listed[spread]).tolist()
-    sign = problem.study.sign
     bars = before - rounding, -rounding
-    while times[-1] < end and any((advantage(times[-1]) >= bar) != (sign > 0) for bar in bars):
-        further = min(2 * (times[-1] - times[0]), end - times[-1])
-        further = times[-1] + (step * math.floor(further / step) if step else further)
+    tried: dict[float, float] = {}
+
+    def advantage(time: float) -> float:
+        if time not in tried:
+            later = q([Pull(arm, time, censored)])
+            tried[time] = float(later[arm] - later[1 - arm])
+        return tried[time]
+
+    times = _first_tries(problem, arm, candidates)
+    for further in _beyond(candidates, times[0], times[-1]):
+        if all((advantage(times[-1]) >= bar) == (sign > 0) for bar in bars):
+            break
         try:
-            if further <= times[-1] or not math.isfinite(advantage(further)):
-                break
+            advantage(further)
         except TooLargeError:
             break
         times.append(further)
-
-    def between(worse: float, better: float) -> float | None:
-        low, high = sorted((worse, better))
-        inside = listed[(listed > low) & (listed < high)]
-        if inside.size:
-            return float(inside[inside.size // 2])
-        return low + step * ((high - low) // (2 * step)) if low >= listed[-1] and high - low >= 2 * step else None
 
     ordered = times if sign > 0 else times[::-1]
     found, monotone = [], True
@@ -82,9 +77,50 @@ def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: in
             found.append(-sign * math.inf if reached[0] else sign * math.inf)
             continue
         worse, better = ordered[max(first - 1, 0)], ordered[first]
-        if first and not step:
-            better = brentq(lambda time, bar=bar: advantage(time) - bar, worse, better, xtol=1e-8 * max(worse, better))
-        while step and (middle := between(worse, better)) is not None:
+        if first and not candidates.step:
+            better = brentq(lambda time, bar=bar: advantage(time) - bar, worse, better, xtol=1e-6 * max(worse, better))
+        while candidates.step and (middle := _between(candidates, worse, better)) is not None:
             worse, better = (worse, middle) if advantage(middle) >= bar else (middle, better)
         found.append(float(better))
-    return BreakEven(found[0], found[1], monotone, before, np.array(times), np.array([advantage(t) for t in times]))
+    curve = np.array(sorted(tried.items()))
+    return BreakEven(found[0], found[1], monotone, before, curve[:, 0], curve[:, 1])
+
+
+def _first_tries(problem: Problem, arm: int, candidates: Candidates) -> list[float]:
+    """Times spread over where the next observation can fall, with those on either side of each earlier one."""
+    listed, own = candidates.times, problem.arms[arm]
+    if candidates.end > listed[-1] or not candidates.step:
+        rare = np.flatnonzero(own.survival(listed) * problem.study.reaches(listed) < _RARE)
+        listed = listed[: max(rare[0], 1) + 1] if rare.size else listed
+    most = _SCAN if candidates.step else _SCAN // 8
+    spread = listed[np.unique(np.rint(np.linspace(0, listed.size - 1, most)).astype(int))]
+    # The advantage jumps there, and can jump downwards.
+    seen = np.union1d(own.events, own.censorings) if isinstance(own, Arm) else np.empty(0)
+    if candidates.step:
+        beside = listed[np.clip(np.searchsorted(listed, seen)[:, None] + (-1, 0, 1), 0, listed.size - 1)]
+    else:
+        beside = np.clip(seen[:, None] * (1 - 1e-7, 1 + 1e-7), listed[0], listed[-1])
+    return list(np.union1d(spread, beside[:: 1 + len(beside) // most]).tolist())
+
+
+def _beyond(candidates: Candidates, first: float, last: float) -> Iterator[float]:
+    """Ever further times after `last`, to the end of the support or as far as is worth following."""
+    listed, step, end = candidates
+    for _ in range(_LEAPS):
+        aim = min(last + 2 * max(last - first, step), end)
+        if step and aim < listed[-1]:
+            aim = listed[np.searchsorted(listed, aim)]
+        elif step:
+            aim = listed[-1] + step * math.floor((aim - listed[-1]) / step)
+        if aim <= last:
+            return
+        yield (last := float(aim))
+
+
+def _between(candidates: Candidates, one: float, other: float) -> float | None:
+    """A point of a discrete support that lies about halfway between two others, if any does."""
+    (listed, step, _), (low, high) = candidates, sorted((one, other))
+    inside = listed[(listed > low) & (listed < high)]
+    if inside.size:
+        return float(inside[inside.size // 2])
+    return low + step * ((high - low) // (2 * step)) if low >= listed[-1] and high - low >= 2 * step else None
