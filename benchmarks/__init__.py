@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING
 from bsbandit_env.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from bsbandit_env.benchmarks.advice import Advice, advise
     from bsbandit_env.benchmarks.comparison import compare
     from bsbandit_env.benchmarks.evaluation import Evaluation, evaluate
     from bsbandit_env.benchmarks.result import Comparison
 
-__all__ = ["Comparison", "Evaluation", "compare", "evaluate"]
+__all__ = ["Advice", "Comparison", "Evaluation", "advise", "compare", "evaluate"]
 
 __getattr__ = lazy_names(
-    __name__, Comparison="result", Evaluation="evaluation", compare="comparison", evaluate="evaluation"
+    __name__,
+    Advice="advice",
+    advise="advice",
+    Comparison="result",
+    Evaluation="evaluation",
+    compare="comparison",
+    evaluate="evaluation",
 )

@@ -8,14 +8,23 @@ from bsbandit_env.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bsbandit_env import priors
+    from bsbandit_env.data.reader import read_trial
+    from bsbandit_env.data.trial import TrialData
     from bsbandit_env.history import Pull
     from bsbandit_env.limits import TooLargeError
     from bsbandit_env.problem import Problem
 
 __version__ = "0.1.0"
-__all__ = ["Problem", "Pull", "TooLargeError", "priors"]
+__all__ = ["Problem", "Pull", "TooLargeError", "TrialData", "priors", "read_trial"]
 
-__getattr__ = lazy_names(__name__, Problem="problem", Pull="history", TooLargeError="limits")
+__getattr__ = lazy_names(
+    __name__,
+    Problem="problem",
+    Pull="history",
+    TooLargeError="limits",
+    TrialData="data.trial",
+    read_trial="data.reader",
+)
 
 for _id, _problem in (("BetaStacyBandit-v0", "trial"), ("DependentBernoulliBandit-v0", "feldman")):
     register(

@@ -65,7 +65,7 @@ class Problem:
             raise ValueError(f"a problem needs at least 2 arms, and this has {len(arms)}")
         if len(arms) > MAX_ARMS:
             raise TooLargeError(f"the problem has {len(arms):,} arms, and the limit is {MAX_ARMS:,}")
-        labels = _default_labels(len(arms)) if labels is None else tuple(map(str, labels))
+        labels = default_labels(len(arms)) if labels is None else tuple(map(str, labels))
         if not len(set(labels)) == len(labels) == len(arms):
             raise ValueError(f"labels are {labels!r:.80}; give each of the {len(arms)} arms a different one")
         study, weights = Study(censoring, follow_up, payoff, better), _as_discounts(discounts)
@@ -183,7 +183,7 @@ class Problem:
         data = {"version": FORMAT_VERSION, **self.arms.to_dict(), "discounts": self.discounts.tolist()}
         data |= {"censoring": self.study.censoring and self.study.censoring.to_dict(), "follow_up": self.follow_up}
         data |= {"payoff": self.payoff, "better": self.better}
-        return data if self.labels == _default_labels(self.n_arms) else data | {"labels": list(self.labels)}
+        return data if self.labels == default_labels(self.n_arms) else data | {"labels": list(self.labels)}
 
     @cached_property
     def _identity(self) -> str:
@@ -221,7 +221,7 @@ def as_horizon(horizon: Any) -> int:
     return int(horizon)
 
 
-def _default_labels(count: int) -> tuple[str, ...]:
+def default_labels(count: int) -> tuple[str, ...]:
     return tuple(f"arm {k}" for k in range(count))
 
 

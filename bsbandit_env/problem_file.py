@@ -1,11 +1,12 @@
-"""Problems as dicts and TOML files. docs/model.md describes the format."""
+"""Problems as dicts and TOML files. docs/data.md describes the format."""
 
 import math
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -16,10 +17,16 @@ from bsbandit_env.arrays import positive, probability
 from bsbandit_env.limits import MAX_FILE_BYTES, TooLargeError
 from bsbandit_env.models.joint import JointArms
 from bsbandit_env.problem import FORMAT_VERSION, Problem, as_horizon
+from bsbandit_env.text_files import read_text
+
+if TYPE_CHECKING:
+    from bsbandit_env.data.trial import TrialData
 
 _WORDS = ("prior", "payoff", "better")
+_JOINT = {"points", "weights", "successes", "failures"}
 
 Number = Annotated[float, Field(strict=True)]
+Flag = Annotated[bool, Field(strict=True)]
 
 
 def _tidy(data: Any) -> Any:
@@ -92,6 +99,26 @@ class _Arm(_Table):
             raise ValueError(f"a {self.prior} prior needs {' and '.join(sorted(needed))}, but has {sorted(given)}")
 
 
+class _Data(_Table):
+    file: str
+    arm: str
+    time: str
+    event: Any = None
+    censored: Any = None
+    where: Any = None
+    all_events: Flag = False
+    decimal: str | None = None
+    as_prior: Flag = True
+    median: Number | None = None
+    sample_size: Number | None = None
+
+    def read(self, folder: Path) -> "TrialData":
+        from bsbandit_env.data.reader import read_trial
+
+        columns = self.model_dump(exclude={"file", "as_prior", "median", "sample_size"})
+        return read_trial(folder / self.file, **columns)
+
+
 class _File(_Table):
     version: Annotated[int, Field(strict=True)] = FORMAT_VERSION
     name: str | None = None
@@ -100,6 +127,7 @@ class _File(_Table):
     weights: list[Number] | None = None
     successes: list[Number] | None = None
     failures: list[Number] | None = None
+    data: _Data | None = None
     labels: list[str] | None = None
     discounts: list[Number] | None = None
     horizon: Any = None
@@ -118,11 +146,13 @@ class _File(_Table):
         return ratio ** np.arange(as_horizon(self.horizon))
 
     def build_arms(self) -> Any:
-        joint = self.model_dump(include={"points", "weights", "successes", "failures"}, exclude_none=True)
+        joint = self.model_dump(include=_JOINT, exclude_none=True)
         if self.arms is None and joint.keys() >= {"points", "weights"}:
             return JointArms(**joint)
         if self.arms is None or joint:
-            raise ValueError("give either arms, each with its prior, or the points and weights of a joint prior")
+            raise ValueError(
+                "give either arms, each with its prior, or the points and weights of a joint prior, or data"
+            )
         arms = []
         for k, arm in enumerate(self.arms):
             try:
@@ -130,6 +160,25 @@ class _File(_Table):
             except ValueError as error:
                 raise ValueError(f"arms[{k}]: {_explain(error)}") from None
         return arms
+
+    def build(self, folder: Path) -> Problem:
+        if self.data is not None and not self.model_fields_set & {"arms", *_JOINT}:
+            return self._from_data(self.data, folder)
+        settings = self.model_dump(include={"follow_up", "payoff", "better", "labels", "name"})
+        problem = Problem(self.build_arms(), self.build_discounts(), _tidy(self.censoring), **settings)
+        if self.data is None:
+            return problem
+        for key in self.data.model_fields_set & {"median", "sample_size"}:
+            raise ValueError(f"data.{key} belongs to the default prior, which arms replace; move it to each arm")
+        return self.data.read(folder).update(problem) if self.data.as_prior else problem
+
+    def _from_data(self, data: _Data, folder: Path) -> Problem:
+        if self.labels is not None:
+            raise ValueError("the data name the arms; remove labels, or give arms too")
+        prior = data.model_dump(include={"as_prior", "median", "sample_size"}, exclude_none=True)
+        problem = data.read(folder).problem(self.build_discounts(), self.follow_up, better=self.better, **prior)
+        changes = {"censoring": _tidy(self.censoring), "payoff": self.payoff}
+        return problem.replace(name=self.name, **{key: changes[key] for key in changes.keys() & self.model_fields_set})
 
 
 def _explain(error: ValueError) -> str:
@@ -145,27 +194,40 @@ def _explain(error: ValueError) -> str:
     return f"{place or 'the problem'} is {first['input']!r:.80}: {first['msg']}"
 
 
-def from_dict(data: Mapping[str, Any]) -> Problem:
-    version = data.get("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+def _validate(data: Mapping[str, Any]) -> _File:
+    version = _tidy(data).get("version", FORMAT_VERSION)
+    if isinstance(version, int) and version != FORMAT_VERSION:
         raise ValueError(f"the problem has format version {version!r}, not {FORMAT_VERSION}; upgrade bsbandit-env")
     try:
-        file = _File.model_validate(data)
+        return _File.model_validate(data)
     except ValidationError as error:
         raise ValueError(_explain(error)) from None
-    settings = file.model_dump(include={"follow_up", "payoff", "better", "labels", "name"})
-    return Problem(file.build_arms(), file.build_discounts(), _tidy(file.censoring), **settings)
+
+
+def from_dict(data: Mapping[str, Any]) -> Problem:
+    return _validate(data).build(Path())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[_File]:
+    """Yields what a problem file holds, and names the file in any error."""
+    text = read_text(path, MAX_FILE_BYTES, "problem file")
+    try:
+        yield _validate({"name": path.stem} | _tidy(tomllib.loads(text)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise (TooLargeError if isinstance(error, TooLargeError) else ValueError)(f"{path}: {error}") from None
 
 
 def read_toml(path: str | os.PathLike[str]) -> Problem:
-    file = Path(path)
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise TooLargeError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MB, the limit for a problem file")
-    try:
-        return from_dict({"name": file.stem} | _tidy(tomllib.loads(file.read_text(encoding="utf-8-sig"))))
-    except UnicodeDecodeError:
-        raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{file} is not valid TOML: {error}") from None
-    except ValueError as error:
-        raise type(error)(f"{file}: {error}") from None
+    with _reading(Path(path)) as file:
+        return file.build(Path(path).parent)
+
+
+def read_data(path: str | os.PathLike[str]) -> "TrialData":
+    """The trial that a problem file's `data` table names."""
+    with _reading(Path(path)) as file:
+        if file.data is None:
+            raise ValueError("there is no [data] table in it, so it gives no truth")
+        return file.data.read(Path(path).parent)

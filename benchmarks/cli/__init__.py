@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bsbandit_env.benchmarks.cli import compare, paper, scenarios, solve, speed
+from bsbandit_env.benchmarks.cli import advise, compare, paper, scenarios, solve, speed
 
 app = typer.Typer(
     help="Bandits with censored outcomes.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("compare")(compare.command)
 app.command("solve")(solve.command)
 app.command("paper")(paper.command)
+app.command("advise")(advise.command)
 app.command("scenarios")(scenarios.command)
 app.command("speed")(speed.command)
 

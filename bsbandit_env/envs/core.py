@@ -1,6 +1,7 @@
 """A batch of episodes: the one step that the single env, the vector env and `compare` all take."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from bsbandit_env.arrays import Bools, Floats, Ints, Observations
 from bsbandit_env.beliefs import Beliefs, Ledger, forget, learn
 from bsbandit_env.compiled import inline, kernel, typed_like
 from bsbandit_env.curves import Curve, Quantiles, invert, quantiles
+from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.observations import Layout, Observer, observe
 from bsbandit_env.laws import Law
 from bsbandit_env.models.fixed import FixedTruth
@@ -130,7 +132,14 @@ def derive_keys(key: Key, count: int, first: int = 0) -> Any:
     return out
 
 
-def fixed_truth(problem: Problem, truth: Iterable[Any] | FixedTruth | None) -> FixedTruth | None:
+def fixed_truth(problem: Problem, truth: Any) -> FixedTruth | None:
+    """True arms from a list of them, a trial's data, or a problem file that names such data."""
+    if isinstance(truth, str | Path) and str(truth).lower().endswith(".toml"):
+        from bsbandit_env.problem_file import read_data
+
+        truth = read_data(truth)
+    if isinstance(truth, TrialData):
+        truth = truth.truth(problem)
     return truth if truth is None or isinstance(truth, FixedTruth) else FixedTruth(truth, problem.model, problem.study)
 
 

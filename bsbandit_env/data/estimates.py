@@ -1,0 +1,32 @@
+"""Kaplan-Meier curves, and moving times onto a grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bsbandit_env.arrays import Bools, Floats
+from bsbandit_env.curves import Curve
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Curve):
+    """A curve that says where it came from."""
+
+    origin: str
+
+    def __repr__(self) -> str:
+        return self.origin
+
+
+def kaplan_meier(times: Floats, censored: Bools) -> tuple[Floats, Floats]:
+    """The times of the events, and the estimate of P(X > t) at each. A censoring outlives an event at the same time."""
+    drops, events = np.unique(times[~censored], return_counts=True)
+    at_risk = times.size - np.searchsorted(np.sort(times), drops)
+    return drops, np.cumprod(1 - events / at_risk)
+
+
+def nearest(grid: Floats, times: Floats) -> Floats:
+    """The closest point of an increasing grid to each time."""
+    above = np.minimum(np.searchsorted(grid, times), grid.size - 1)
+    below = np.maximum(above - 1, 0)
+    return np.asarray(grid[np.where(grid[above] - times <= times - grid[below], above, below)])

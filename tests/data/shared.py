@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bsbandit_env import read_trial
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+COLUMNS = {"arm": "arm", "time": "time", "event": "status=died"}
+CLEAN = """\
+arm,time,status
+drug,1.5,died
+placebo,0,died
+drug,12,alive
+placebo,3.25,alive
+drug,1200,died
+"""
+
+
+def patients(data):
+    """What was read, in a form that compares."""
+    return [(data.labels[arm], time, cut) for arm, time, cut in zip(*(x.tolist() for x in data.outcomes), strict=True)]
+
+
+def frame(**arms):
+    """Each arm's times, with a + after those that are censored."""
+    rows = [(arm, float(t.rstrip("+")), "alive" if "+" in t else "died") for arm in arms for t in arms[arm].split()]
+    return pd.DataFrame(rows, columns=["arm", "time", "status"])
+
+
+def trial(**arms):
+    return read_trial(frame(**arms), **COLUMNS, censored="status=alive")
+
+
+def simulated(rows, seed=0, digits=None):
+    rng = np.random.default_rng(seed)
+    arms = np.arange(rows) % 2
+    lifetimes, dropouts = rng.weibull(1.3, rows) * (10 + 3 * arms), rng.exponential(30, rows)
+    times = np.minimum(lifetimes, dropouts)
+    return pd.DataFrame(
+        {
+            "arm": np.array(["a", "b"])[arms],
+            "time": times if digits is None else times.round(digits),
+            "status": np.where(lifetimes <= dropouts, "died", "alive"),
+        }
+    )
