@@ -1,4 +1,5 @@
-"""Beta-Stacy priors (Walker and Muliere, 1997). Each function returns an arm.
+"""Beta-Stacy priors (Walker and Muliere, 1997). Each function returns an arm, but for `on_square` and `on_line`,
+which make joint priors for `Problem.dependent_bernoulli`.
 
 >>> arm = discrete([1, 1, 1, 1], [3, 2, 1, 0]).update([2, 2, 3], censored=[False, True, True])
 >>> arm.beta.tolist(), round(arm.mean(), 4)
@@ -17,8 +18,9 @@ from bsbandit_env.arms.process import Centred, Listed, Precision
 from bsbandit_env.arrays import nonnegative, positive
 from bsbandit_env.laws import Law
 from bsbandit_env.limits import MAX_GRID, TooLargeError
+from bsbandit_env.models.densities import on_line, on_square
 
-__all__ = ["Arm", "bernoulli", "beta_stacy", "dirichlet", "discrete", "homogeneous"]
+__all__ = ["Arm", "bernoulli", "beta_stacy", "dirichlet", "discrete", "homogeneous", "on_line", "on_square"]
 
 
 def discrete(alpha: ArrayLike, beta: ArrayLike, times: ArrayLike | None = None) -> DiscreteArm:

@@ -52,7 +52,7 @@ def score(stats: JointStats, row: int, p: int) -> float:
 
 
 @inline
-def mode(stats: JointStats, row: int) -> tuple[int, float]:
+def _mode(stats: JointStats, row: int) -> tuple[int, float]:
     """The likeliest point and its score."""
     best, top = 0, -math.inf
     for p in range(stats.log_weights.size):
@@ -63,9 +63,8 @@ def mode(stats: JointStats, row: int) -> tuple[int, float]:
 
 
 @inline
-def weight(stats: JointStats, row: int, p: int, top: float) -> float:
-    """A point's posterior weight, as a share of the likeliest one's."""
-    below = score(stats, row, p) - top
+def weight(below: float) -> float:
+    """A point's posterior weight as a share of the likeliest one's, from the difference of their scores."""
     return 1.0 if below == 0 else math.exp(below) if below > _UNDERFLOW else 0.0
 
 
@@ -83,12 +82,12 @@ def _record(stats: JointStats, row: int, arm: int, time: float, censored: bool, 
 @implements(protocols.refresh, JointStats)
 def _refresh(stats: JointStats, row: int, arm: int, moments: Floats) -> None:
     arms = stats.points.shape[1]
-    best, top = mode(stats, row)
+    best, top = _mode(stats, row)
     for k in range(arms):
         moments[row, k, protocols.MEAN] = moments[row, k, protocols.SD] = 0.0
     total = 0.0
     for p in range(stats.log_weights.size):
-        share = weight(stats, row, p, top)
+        share = weight(score(stats, row, p) - top)
         total += share
         for k in range(arms):
             # Sums about the likeliest point keep a small variance from cancelling.
@@ -115,11 +114,11 @@ def _encode(stats: JointStats, row: int, out: Any, at: int, horizon: int) -> Non
 
 @implements(protocols.draw_means, JointStats)
 def _draw_means(stats: JointStats, row: int, key: Key, out: Floats) -> None:
-    drawn, top = mode(stats, row)
+    drawn, top = _mode(stats, row)
     total = 0.0
     for p in range(stats.log_weights.size):
         # Each point takes over with its share of the weight so far, which needs no table of the weights.
-        share = weight(stats, row, p, top)
+        share = weight(score(stats, row, p) - top)
         total += share
         if uniform_at(key, p) * total < share:
             drawn = p
@@ -129,10 +128,10 @@ def _draw_means(stats: JointStats, row: int, key: Key, out: Floats) -> None:
 
 @implements(protocols.forecast, JointStats)
 def _forecast(stats: JointStats, row: int, arm: int, chances: Floats, after: Floats) -> float:
-    top = mode(stats, row)[1]
+    top = _mode(stats, row)[1]
     fails, wins, mixed, twice = 0.0, 0.0, 0.0, 0.0
     for p in range(stats.log_weights.size):
-        share, theta = weight(stats, row, p, top), stats.points[p, arm]
+        share, theta = weight(score(stats, row, p) - top), stats.points[p, arm]
         fails += share * (1 - theta)
         wins += share * theta
         mixed += share * theta * (1 - theta)

@@ -11,12 +11,13 @@ import numpy as np
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.compiled import Threads, inline, summing_kernel
 from bsbandit_env.models.joint import JointModel
-from bsbandit_env.models.joint_kernels import FAILURE, SUCCESS, JointStats, mode, weight
+from bsbandit_env.models.joint_kernels import FAILURE, SUCCESS, JointStats, score, weight
 from bsbandit_env.policies.exact.lattice import Index, Lattice, layer_size, next_block, unrank
 
 # Smaller factors count as 0, since denormal products are slow. Where the weights then sum to less than _FAINT, the
 # two factors favour different points so strongly that they are worked out from their logarithms instead.
 _FLUSH, _FAINT = 1e-150, 1e-130
+_LOG_FLUSH = float(np.log(_FLUSH))
 
 
 class Room(NamedTuple):
@@ -26,9 +27,12 @@ class Room(NamedTuple):
     #: For each arm, where the next layer's block with one more pull of it starts, and the stride of its axis.
     targets: Ints
     strides: Ints
+    #: Each point's score before the last arm's pulls.
+    scores: Floats
     #: The sum of the weights, and for each arm the sum of the weights times its chance of success.
     total: Floats
     sums: Floats
+    spare: Floats
 
 
 @inline
@@ -44,10 +48,13 @@ def _sum_row(stats: JointStats, likelihoods: Floats, pulls: int, room: Room) -> 
     count, arms = stats.points.shape
     size, start = pulls + 1, pulls * (pulls + 1) // 2
     stats.counts[0, arms - 1, FAILURE] = stats.counts[0, arms - 1, SUCCESS] = 0
-    top = mode(stats, 0)[1]
+    top = -np.inf
+    for p in range(count):
+        room.scores[p] = score(stats, 0, p)
+        top = max(top, room.scores[p])
     for p in range(0, count, 2):
         q = min(p + 1, count - 1)
-        a, b = weight(stats, 0, p, top), weight(stats, 0, q, top)
+        a, b = weight(room.scores[p] - top), weight(room.scores[q] - top)
         a, b = a * (a > _FLUSH), b * ((b > _FLUSH) & (q > p))
         first, second = likelihoods[p, start:], likelihoods[q, start:]
         _add(room.total, size, a, first, b, second, p > 0)
@@ -56,21 +63,42 @@ def _sum_row(stats: JointStats, likelihoods: Floats, pulls: int, room: Room) -> 
     faint = 0
     for j in range(size):
         faint += room.total[j] < _FAINT
-    for j in range(size if faint else 0):
-        if room.total[j] < _FAINT:
-            stats.counts[0, arms - 1, FAILURE], stats.counts[0, arms - 1, SUCCESS] = pulls - j, j
-            _sum_one(stats, j, room)
+    if faint:
+        _sum_from_logs(stats, pulls, room)
 
 
 @inline
-def _sum_one(stats: JointStats, j: int, room: Room) -> None:
-    top = mode(stats, 0)[1]
-    room.total[j] = 0.0
-    for p in range(stats.points.shape[0]):
-        share = weight(stats, 0, p, top)
-        room.total[j] += share
-        for arm in range(stats.points.shape[1]):
-            room.sums[arm, j] = share * stats.points[p, arm] + (room.sums[arm, j] if p else 0.0)
+def _sum_from_logs(stats: JointStats, pulls: int, room: Room) -> None:
+    """The same sums, with an exponential for each weight that is neither the largest nor lost beside it."""
+    count, arms = stats.points.shape
+    size, tops, shares = pulls + 1, room.spare[0], room.spare[1]
+    for p in range(count):
+        _row_scores(stats, p, pulls, room, shares)
+        for j in range(size):
+            tops[j] = max(tops[j], shares[j]) if p else shares[j]
+    for p in range(count):
+        _row_scores(stats, p, pulls, room, shares)
+        between = 0
+        for j in range(size):
+            shares[j] -= tops[j]
+            between += (shares[j] < 0) & (shares[j] > _LOG_FLUSH)
+        if between:
+            for j in range(size):
+                shares[j] = weight(shares[j])
+        else:
+            for j in range(size):
+                shares[j] = shares[j] > _LOG_FLUSH
+        _add(room.total, size, 1.0, shares, 0.0, shares, p > 0)
+        for arm in range(arms):
+            _add(room.sums[arm], size, stats.points[p, arm], shares, 0.0, shares, p > 0)
+
+
+@inline
+def _row_scores(stats: JointStats, p: int, pulls: int, room: Room, out: Floats) -> None:
+    start, last = room.scores[p], stats.logs.shape[1] - 1
+    fail, win = stats.logs[p, last, FAILURE], stats.logs[p, last, SUCCESS]
+    for j in range(pulls + 1):
+        out[j] = start + (pulls - j) * fail + j * win
 
 
 @inline
@@ -135,7 +163,7 @@ class JointSteps:
         pulls, wins = np.tril_indices(lattice.depth + 1)
         table = self.model.logs[:, -1] @ np.array([pulls - wins, wins], dtype=np.float64)
         table -= table.max(axis=0)
-        table[table < np.log(_FLUSH)] = -np.inf
+        table[table < _LOG_FLUSH] = -np.inf
         #: For each point, the likelihood of each belief about the last arm, as a share of the largest.
         self.likelihoods = np.exp(table, out=table)
 
@@ -154,6 +182,7 @@ class JointSteps:
         """Write some blocks of a layer, given the whole next one."""
         arms, lattice = self.model.n_arms, self.lattice
         pulls, targets, strides = np.empty((3, arms), np.int64)
-        room = Room(pulls, targets, strides, np.empty(depth + 1), np.empty((arms, depth + 1)))
+        rows = np.empty((arms + 3, depth + 1))
+        room = Room(pulls, targets, strides, np.empty(len(self.likelihoods)), rows[0], rows[1:-2], rows[-2:])
         later, now = later if depth < lattice.depth else later[:0], self.discounts[depth]
         _pull(lattice.index, self.model.stats(1), self.likelihoods, room, now, depth, blocks, later, values)
