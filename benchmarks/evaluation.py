@@ -8,7 +8,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs
-from bsbandit_env.policies.base import Policy, choose
+from bsbandit_env.policies.base import Policy, choose, shaped
 from bsbandit_env.policies.exact.budget import MAX_GB, MAX_SECONDS, Budget, paying_discounts, refinement_error
 from bsbandit_env.policies.exact.lattice import Lattice, layer_size
 from bsbandit_env.problem import Problem, ProblemLike
@@ -64,9 +64,7 @@ class _Walk:
         return (places[start : start + self.chunk] for start in range(0, places.size, self.chunk))
 
     def checked(self, chances: Floats, beliefs: Beliefs) -> Floats:
-        if np.shape(chances) != beliefs.pulls.shape:
-            raise ValueError(f"the policy gave probabilities of shape {np.shape(chances)}, not {beliefs.pulls.shape}")
-        choose(chances, np.random.default_rng(0))
+        choose(shaped(chances, beliefs), np.random.default_rng(0))
         return chances
 
     def __iter__(self) -> Iterator[Visit]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bsbandit_env.arrays import Floats, Ints
+from bsbandit_env.arrays import Floats, Ints, whole
 from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.compiled import kernel
 from bsbandit_env.envs.observations import decode
@@ -73,11 +73,19 @@ def choose(probabilities: ArrayLike, rng: np.random.Generator) -> Ints:
     return out
 
 
+def shaped(probabilities: Floats, beliefs: Beliefs) -> Floats:
+    """A policy's action probabilities, if they have a row for each episode and a column for each arm."""
+    if np.shape(probabilities) != beliefs.pulls.shape:
+        raise ValueError(f"the policy gave probabilities of shape {np.shape(probabilities)}, not {beliefs.pulls.shape}")
+    return probabilities
+
+
 class Policy:
     """An allocation rule. A subclass implements `probabilities`, or `act` if it can only draw its actions."""
 
     def __init__(self, problem: ProblemLike, *, seed: int | None = None) -> None:
         self.problem = Problem.load(problem)
+        seed = None if seed is None else whole("seed", seed, 0)
         # An env seeded alike draws from default_rng(seed), and the policy must be independent of it.
         self.rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0x706F6C,)))
 
@@ -97,7 +105,7 @@ class Policy:
 
     def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
         """An action for each episode, drawn with `rng` alone, and the state to pass back at the next step."""
-        return choose(self.probabilities(beliefs), rng), None
+        return choose(shaped(self.probabilities(beliefs), beliefs), rng), None
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -131,9 +139,19 @@ class OneStepMemory(Policy, ABC):
 
     def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
         now = self.note(beliefs)
-        if state is not None and np.shape(state[0]) != now.shape:
-            raise ValueError(f"state is for {len(state[0])} episodes, not {len(now)}; pass back what predict returned")
-        return choose(self.given(beliefs, now, None if state is None else state[0]), rng), (now,)
+        return choose(self.given(beliefs, now, recalled(state, now)), rng), (now,)
+
+
+def recalled(state: Any, now: Floats) -> Floats | None:
+    """The first array of a policy's state, which was `now` one pull ago."""
+    if state is not None and np.shape(state[0]) != now.shape:
+        raise ValueError(f"state is for {len(state[0])} episodes, not {len(now)}; pass back what predict returned")
+    return None if state is None else state[0]
+
+
+def require_independent(problem: Problem, what: str) -> None:
+    if not problem.model.independent:
+        raise ValueError(f"{what} needs independent arms, and here a pull of one teaches about the others")
 
 
 def require_two_arms(problem: Problem, what: str) -> None:
