@@ -53,20 +53,23 @@ class Bracket:
     differ by just what their values do, and carry far less noise than their payoffs.
     """
 
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int, effort: float) -> None:
         self.planner = Planner(problem)
-        self.bound = upper_bound(problem, seed=seed)
+        self.bound = upper_bound(problem, seed=seed, effort=effort)
 
     def gaps(self, regrets: Floats, planner_regrets: Floats) -> tuple[Floats, Floats]:
         """From each episode's total regret: samples of (planner less policy) and of (bound less policy)."""
-        return regrets - planner_regrets, regrets - self.bound.regret
+        low, width = regrets - planner_regrets, self.bound.planner_gap
+        return low, regrets if width is None else low + width
 
     def high_se(self, se: Floats) -> Floats:
         """The standard error of the high end, from that of the mean of its samples: the bound's own noise is added."""
-        return np.hypot(se, self.bound.regret_se)
+        return np.hypot(se, self.bound.planner_gap_se or 0.0)
 
 
-@lru_cache(maxsize=16)
-def bracket_for(problem: Problem, seed: int = 0) -> Bracket:
-    """The bracket to use where `reference_for` gives None. Its bound takes seconds, so equal problems share one."""
-    return Bracket(problem, seed)
+_shared_bracket = lru_cache(maxsize=16)(Bracket)
+
+
+def bracket_for(problem: Problem, seed: int = 0, episodes: int = 100_000) -> Bracket:
+    """The bracket to use where `reference_for` gives None, about as precise as that many episodes call for."""
+    return _shared_bracket(problem, seed, min(1.0, episodes / 20_000))

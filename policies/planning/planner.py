@@ -1,20 +1,99 @@
 """A near-optimal policy for problems of any size."""
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from bsbandit_env.arrays import Floats
+from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs
+from bsbandit_env.compiled import inline, kernel
 from bsbandit_env.policies.base import Policy, best
+from bsbandit_env.policies.planning import one_armed
+from bsbandit_env.policies.planning.one_armed import Tables, bonus_at, skew_place, weight_place
+from bsbandit_env.problem import Problem, ProblemLike
+from bsbandit_env.protocols import MEAN, NEWS, SD, FiniteModel, forecast
+
+# An arm's rivals are uncertain too, which makes learning worth more than it is against a sure payoff.
+_STRETCH = 1.3
+_FEW_OUTCOMES = 128  # up to here an arm's skewness is summed over its outcomes
+
+
+class Rule(NamedTuple):
+    """What kernels need to work out the planner's indices."""
+
+    tables: Tables
+    #: The place on the tables' horizon axis after each number of pulls.
+    places: Floats
+    #: Whether skewness is summed. If not, it is that of a beta law from 0 to `farthest`, the payoff farthest from 0.
+    sums_skew: bool
+    farthest: float
+
+
+@inline
+def summed_skew(mean: float, chances: Floats, after: Floats, width: int) -> float:
+    """The skewness of the next change in an arm's mean, from its forecast."""
+    second, third, unit = 0.0, 0.0, 1 / abs(mean)
+    for outcome in range(width):
+        change = (after[outcome] - mean) * unit
+        second += chances[outcome] * change * change
+        third += chances[outcome] * change * change * change
+    return third / (second * math.sqrt(second))
+
+
+@inline
+def fitted_skew(mean: float, sd: float, news: float, farthest: float) -> float:
+    """The skewness of the beta law (gamma, if `farthest` is infinite) with the mean and spread of one outcome."""
+    spread, room = sd / math.sqrt(news) * sd / mean, mean / (farthest - mean)
+    return 2 * spread * (1 - room) / (1 + spread * spread * room)
+
+
+@kernel
+def _sum_skews(stats: Any, widths: Ints, chances: Floats, after: Floats, out: Floats) -> None:
+    for row in range(out.shape[0]):
+        for arm in range(out.shape[1]):
+            out[row, arm] = summed_skew(forecast(stats, row, arm, chances, after), chances, after, widths[arm])
+
+
+@kernel
+def _indices(rule: Rule, clock: Ints, moments: Floats, summed: bool, out: Floats) -> None:
+    """If `summed`, `out` comes in holding the skewnesses."""
+    for row in range(out.shape[0]):
+        for arm in range(out.shape[1]):
+            mean, sd, news = moments[row, arm, MEAN], moments[row, arm, SD], moments[row, arm, NEWS]
+            skew = skew_place(out[row, arm] if summed else fitted_skew(mean, sd, news, rule.farthest))
+            bonus = bonus_at(rule.tables, rule.places[clock[row]], weight_place(sd * sd / news), skew)
+            out[row, arm] = mean + sd * bonus if news > 0 else mean
+
+
+def _rule(problem: Problem) -> Rule:
+    horizons, model, study = 1 + _STRETCH * one_armed.later_pulls(problem.discounts), problem.model, problem.study
+    sums_skew = isinstance(model, FiniteModel) and bool(model.widths.max() <= _FEW_OUTCOMES)
+    farthest = study.sign * float(study.gains(np.array([0, model.longest]))[0])
+    return Rule(one_armed.tables(horizons.max()), one_armed.horizon_places(horizons), sums_skew, farthest)
 
 
 class Planner(Policy):
-    """Pulls the arm with the highest finite-horizon index."""
+    """Pulls the arm with the highest finite-horizon index, for any number of arms and pulls.
+
+    It is close to the Bayes optimum but not exact: `upper_bound` says how much it can be losing on a problem.
+    """
+
+    def __init__(self, problem: ProblemLike, *, seed: int | None = None) -> None:
+        super().__init__(problem, seed=seed)
+        self.rule = _rule(self.problem)
 
     def indices(self, beliefs: Beliefs) -> Floats:
         """For each arm, the sure payoff a pull that is worth as much as trying it: its mean, plus a bonus."""
-        later = np.maximum(beliefs.left - 1, 0)[:, None]
-        worth = later * beliefs.news / np.maximum(beliefs.sd**2, 1e-300)
-        return beliefs.mean + beliefs.sd * 0.55 * np.log1p(worth) ** 0.8
+        out, model = np.empty(beliefs.pulls.shape), beliefs.model
+        if beliefs.clock.max(initial=0) > self.problem.horizon:
+            raise ValueError(f"the beliefs have seen more pulls than the planner's horizon of {self.problem.horizon}")
+        summed = False
+        if self.rule.sums_skew and isinstance(model, FiniteModel):
+            summed, (chances, after) = True, np.empty((2, model.widths.max()))
+            _sum_skews(beliefs.stats, model.widths, chances, after, out)
+        _indices(self.rule, beliefs.clock, beliefs.ledger.moments, summed, out)
+        return out
 
     def probabilities(self, beliefs: Beliefs) -> Floats:
         return best(self.indices(beliefs))
