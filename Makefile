@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test lint bench
 
 run: .venv/run.stamp
-	$(BIN)/bsbandit compare trial
+	$(BIN)/bsbandit compare trial --out report.html
 
 test: .venv/dev.stamp
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from bsbandit_env.benchmarks.comparison import compare
     from bsbandit_env.benchmarks.evaluation import Evaluation, evaluate
     from bsbandit_env.benchmarks.result import Comparison
+    from bsbandit_env.benchmarks.sweeps import Sweep, sweep
 
-__all__ = ["Advice", "Comparison", "Evaluation", "advise", "compare", "evaluate"]
+__all__ = ["Advice", "Comparison", "Evaluation", "Sweep", "advise", "compare", "evaluate", "sweep"]
 
 __getattr__ = lazy_names(
     __name__,
@@ -20,4 +21,6 @@ __getattr__ = lazy_names(
     Evaluation="evaluation",
     compare="comparison",
     evaluate="evaluation",
+    Sweep="sweeps",
+    sweep="sweeps",
 )

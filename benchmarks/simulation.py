@@ -4,6 +4,9 @@ Episode i of a seed has the same true arms, and the same outcome at each arm's n
 every process. A block's size depends on the problem alone, and a policy's randomness on the seed and the block alone.
 """
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +15,15 @@ from bsbandit_env.arrays import Bools, Floats, Ints
 from bsbandit_env.benchmarks.reference import Optimum
 from bsbandit_env.envs.core import Episodes, derive_keys
 from bsbandit_env.models.fixed import FixedTruth
+from bsbandit_env.policies.agent import Agent
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problem import Problem
 from bsbandit_env.streams import new_key
 
 # Spawn keys. An env's streams use none, so evaluation episodes are never training ones.
 _WORLD, _POLICY = 1, 2
+
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class Trace(NamedTuple):
@@ -31,6 +37,36 @@ class Trace(NamedTuple):
     losses: Floats | None
 
 
+def layers(policy: Policy) -> Iterator[Policy]:
+    """The policy and those that it wraps."""
+    found = [policy]
+    for one in found:
+        found += [inner for inner in vars(one).values() if isinstance(inner, Policy) and inner not in found]
+        yield one
+
+
+@contextmanager
+def lending(policy: Policy, rng: np.random.Generator) -> Iterator[np.random.Generator]:
+    """Let a policy play with the randomness of `rng`.
+
+    Ours keep nothing between calls, so threads share them. Any other, and a trained model, may: one thread at a time
+    has it for a whole block, and its own `rng` is the caller's meanwhile.
+    """
+    parts = list(layers(policy))
+    if all(type(part).__module__.startswith("bsbandit_env.") and not isinstance(part, Agent) for part in parts):
+        yield rng
+        return
+    with _ONE_AT_A_TIME:
+        own = [part.rng for part in parts]
+        try:
+            for part in parts:
+                part.rng = rng
+            yield rng
+        finally:
+            for part, before in zip(parts, own, strict=True):
+                part.rng = before
+
+
 class Block:
     """Episodes `start` to `start + size - 1` of a seed."""
 
@@ -41,6 +77,8 @@ class Block:
         self._restart()
         #: The mean payoff of each episode's true arms.
         self.true_means = self._episodes.true_means()
+        #: The true arms of one episode.
+        self.truth = self._episodes.truth
 
     def _rng(self, *path: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=path))
@@ -51,7 +89,11 @@ class Block:
 
     def play(self, policy: Policy, reference: Optimum | None) -> Trace:
         self._restart()
-        shape, rng, state = (self.problem.horizon, self.size), self._rng(_POLICY, self.start), None
+        with lending(policy, self._rng(_POLICY, self.start)) as rng:
+            return self._play(policy, reference, rng)
+
+    def _play(self, policy: Policy, reference: Optimum | None, rng: np.random.Generator) -> Trace:
+        shape, state = (self.problem.horizon, self.size), None
         losses = None if reference is None else np.empty(shape)
         trace = Trace(np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.bool_), np.empty(shape), losses)
         true = self._episodes.beliefs
@@ -66,14 +108,18 @@ class Block:
                 own.update(trace.actions[t], trace.times[t], trace.censored[t])
         return trace
 
-    def regrets(self, trace: Trace) -> Floats:
-        """Each pull's expected loss against a clairvoyant who knows the true arms."""
-        shortfall = self.true_means.max(axis=1, keepdims=True) - self.true_means
-        pulled: Floats = shortfall.ravel().take(trace.actions + self.problem.n_arms * np.arange(self.size))
-        pulled *= self.problem.discounts[:, None]
-        return pulled
+    @property
+    def posterior_means(self) -> Floats:
+        """Each arm's posterior mean payoff at the end of the latest play, under the problem's priors."""
+        return self._episodes.beliefs.mean
 
 
 def block_size(problem: Problem) -> int:
     """Enough episodes to hide the cost of Python's calls, and few enough to stay in cache and in memory."""
     return int(np.clip(min(2**20 // problem.horizon, 2**26 // problem.model.row_bytes), 16, 4096))
+
+
+def spans(problem: Problem, episodes: int) -> Iterator[tuple[int, int]]:
+    """The first episode and the size of each block."""
+    size = block_size(problem)
+    return ((start, min(size, episodes - start)) for start in range(0, episodes, size))

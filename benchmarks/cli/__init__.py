@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bsbandit_env.benchmarks.cli import advise, compare, paper, scenarios, solve, speed
+from bsbandit_env.benchmarks.cli import advise, compare, paper, scenarios, solve, speed, sweep
 
 app = typer.Typer(
     help="Bandits with censored outcomes.",
@@ -14,6 +14,7 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 app.command("compare")(compare.command)
+app.command("sweep")(sweep.command)
 app.command("solve")(solve.command)
 app.command("paper")(paper.command)
 app.command("advise")(advise.command)

@@ -1,37 +1,48 @@
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bsbandit_env.benchmarks.cli.shared import (
-    AsJson,
-    Horizon,
-    Seed,
-    Source,
-    heading,
-    load_problem,
-    print_json,
-    print_table,
-)
+from bsbandit_env.benchmarks.cli.setting import Setting, option, with_setting
+from bsbandit_env.benchmarks.cli.shared import plain
 
 
+@with_setting
 def command(
-    source: Source = "trial",
-    policy: Annotated[list[str] | None, typer.Option(help="A policy to play; repeat it for more.")] = None,
-    horizon: Horizon = None,
-    episodes: Annotated[int, typer.Option(help="Episodes for each policy.")] = 100_000,
-    seed: Seed = 0,
-    as_json: AsJson = False,
+    setting: Setting,
+    agent: Annotated[list[Path] | None, option("Also play the agent saved there; repeatable.", "DIR")] = None,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Agents sample their actions instead of acting greedily.")
+    ] = False,
+    patients: Annotated[Path | None, option("Write a row for each simulated patient to this .csv.", "FILE")] = None,
+    patient_episodes: Annotated[int | None, option("The episodes in that file; by default 100.")] = None,
 ) -> None:
-    """Compare policies on common random numbers."""
-    from bsbandit_env.benchmarks import compare
-    from bsbandit_env.benchmarks.lineup import lineup
+    """Compare policies on the same simulated episodes."""
+    from bsbandit_env.arrays import whole
+    from bsbandit_env.benchmarks.comparison import compare, default_episodes
+    from bsbandit_env.benchmarks.report.formats import ending
+    from bsbandit_env.policies import Agent, Policy
+    from bsbandit_env.problem import Problem
+    from bsbandit_env.progress import console
 
-    problem = load_problem(source, horizon)
-    result = compare(problem, lineup(problem, policy or ()), episodes, seed)
-    if as_json:
-        print_json({"optimum": result.optimum, "table": result.table.to_dict("index")})
-        return
-    print(heading(problem))
-    print_table(
-        ["policy", *result.table], ([name, *(f"{x:.4f}" for x in row)] for name, row in result.table.iterrows())
+    if (sample and not agent) or (patient_episodes is not None and not patients):
+        raise ValueError("--sample needs --agent" if sample and not agent else "--patient-episodes needs --patients")
+    if patients:
+        ending(patients, (".csv",))
+    setting.check_outputs(patients)
+    source, truth, notes = setting.load(setting.horizon)
+    problem = Problem.load(source)
+    if setting.episodes is None:
+        setting = replace(setting, episodes=default_episodes(problem))
+    if patient_episodes is not None:
+        whole("--patient-episodes", patient_episodes, 1, setting.episodes)
+    agents: dict[str, Policy] = {f"agent {folder}": Agent.load(folder, problem, not sample) for folder in agent or ()}
+    result = compare(problem, setting.policies(problem, agents), truth=truth, exact=True, **setting.options())
+    line = setting.command_line(
+        "compare", agent=agent, sample=sample, patients=patients, patient_episodes=patient_episodes
     )
+    setting.deliver(replace(result, command=line, notes=notes))
+    if patients:
+        result.save_patients(patients, patient_episodes)
+        console().print(f"Wrote {plain(patients)}")

@@ -1,11 +1,13 @@
 """Options and output that the subcommands share."""
 
-import json
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from bsbandit_env.benchmarks.text import aligned, as_json
+from bsbandit_env.benchmarks.text import heading as heading
+from bsbandit_env.benchmarks.text import plain as plain
 
 if TYPE_CHECKING:
     from bsbandit_env.problem import Problem
@@ -43,40 +45,9 @@ def load_problem(source: str, horizon: int | None) -> "Problem":
     return Problem.load(source, horizon)
 
 
-def plain(text: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
-    """Columns are aligned to the right, but for those in `left`. Nothing is cut to fit the terminal."""
-    from rich.cells import cell_len
-
-    cells = [[plain(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        print("  ".join(c + p if i in left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))).rstrip())
-
-
-def strict_json(data: Any) -> Any:
-    """Data that every JSON reader takes: NaN becomes null, and an infinity the string "inf" or "-inf"."""
-    if hasattr(data, "tolist"):
-        data = data.tolist()
-    if isinstance(data, dict):
-        return {key: strict_json(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [strict_json(value) for value in data]
-    if isinstance(data, float) and not math.isfinite(data):
-        return None if math.isnan(data) else str(data)
-    return data
+    print(aligned(header, rows, left))
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(strict_json(data), indent=2))
-
-
-def heading(problem: "Problem") -> str:
-    return (
-        f"{plain(problem.name or 'problem')}: {problem.n_arms} arms, {problem.horizon} pulls, {problem.payoff} payoff"
-    )
+    print(as_json(data))

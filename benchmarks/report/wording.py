@@ -1,0 +1,115 @@
+"""Problems, policies and runs in plain words."""
+
+import inspect
+import platform
+from collections import defaultdict
+from collections.abc import Mapping
+from importlib.metadata import version
+
+import numpy as np
+
+from bsbandit_env import __version__
+from bsbandit_env.benchmarks.report.outline import Code, Section, Table, rounded
+from bsbandit_env.benchmarks.simulation import layers
+from bsbandit_env.policies import Agent, EpsilonGreedy, Guarded, Policy, StayWithWinner
+from bsbandit_env.problem import Problem
+
+
+def _weights(problem: Problem) -> str:
+    given = problem.discounts
+    if np.all(given == given[0]):
+        return "Every patient counts the same" + ("." if given[0] == 1 else f", with weight {given[0]:g}.")
+    ratio = given[1] / given[0]
+    if np.allclose(given, given[0] * ratio ** np.arange(given.size), rtol=1e-9, atol=0):
+        return f"The first patient has weight {given[0]:g}, and each later one {ratio:g} times that of the one before."
+    listed = [f"{weight:g}" for weight in given]
+    return f"The patients' weights are {', '.join(listed if given.size < 9 else [*listed[:6], '...', listed[-1]])}."
+
+
+def _payoff(problem: Problem) -> str:
+    limit = problem.follow_up
+    if problem.payoff == "observed":
+        paid = "the time observed, up to the event or to censoring"
+    elif problem.payoff == "restricted" and limit is not None:
+        paid = f"the time to the event, counted up to {limit:g}, whether or not the patient dropped out before"
+    else:
+        paid = "the whole time to the event, even the part after censoring"
+    if problem.better == "longer":
+        return f"Longer is better: a patient's payoff is {paid}."
+    return f"Shorter is better: a patient's payoff is minus {paid}, so payoffs are negative and higher is still better."
+
+
+def _censoring(problem: Problem) -> str:
+    law, limit = problem.study.censoring, problem.follow_up
+    dropout = f"Patients drop out at a time drawn from {law}" if law else "No patient drops out"
+    return f"{dropout}, and follow-up {'never ends' if limit is None else f'ends at time {limit:g}'}."
+
+
+def story(problem: Problem) -> list[str]:
+    """The problem and its assumptions."""
+    linked = (
+        "a pull teaches about that arm alone" if problem.model.independent else "a pull also teaches about the others"
+    )
+    return [
+        f"In each episode, one simulated trial, {problem.horizon:,} patients arrive one at a time. A policy gives each "
+        f"one of {problem.n_arms} arms, which is called a pull. {_payoff(problem)} {_weights(problem)} The aim is the "
+        "highest expected weighted sum, the discounted payoff.",
+        f"{_censoring(problem)} Either censors the patient: the time to the event is then only known to be longer.",
+        "Assumptions: each outcome is seen before the next patient is allocated, so a trial with slower outcomes would "
+        "gain less from adapting. Dropping out is independent of the arm and of the time to the event. Patients are "
+        f"alike and the arms do not drift over time. Under the priors, {linked}.",
+    ]
+
+
+def priors(problem: Problem) -> Table:
+    before = problem.beliefs()
+    columns = {"arm": problem.labels, "prior": [f"{arm!s:.200}" for arm in problem.arms]}
+    return Table.of(columns | {"mean payoff": rounded(before.mean[0]), "its sd": rounded(before.sd[0])}, (0, 1))
+
+
+def _remark(policy: Policy) -> str | None:
+    """What a reader must know of this very object, and its name would not tell."""
+    if isinstance(policy, Guarded):
+        guards = [f"the first {policy.burn_in:,} pulls are randomised equally"] * (policy.burn_in > 0)
+        guards += [f"each arm always has a chance of at least {policy.floor:g}"] * (policy.floor > 0)
+        return f"Guarded: {', and '.join(guards)}." if guards else None
+    if isinstance(policy, Agent):
+        return f"A trained agent that {'acts greedily' if policy.deterministic else 'samples its actions'}."
+    if type(policy) is StayWithWinner:
+        if policy.as_printed:
+            return "Stay-with-a-winner as Peluso et al. print it (Definition 2.4), which is not optimal."
+        return "Acts as switch-on-loser does, ties apart; that rule is Bayes-optimal."
+    return None
+
+
+def remarks(policies: Mapping[str, Policy]) -> list[str]:
+    """A line for each remark, with the names that it is about."""
+    about = defaultdict(list)
+    for name, policy in policies.items():
+        for remark in filter(None, map(_remark, layers(policy))):
+            about[remark].append(name)
+    return [f"{', '.join(names)}: {remark[0].lower()}{remark[1:]}" for remark, names in about.items()]
+
+
+def describe(policy: Policy) -> str:
+    if isinstance(policy, Guarded):
+        return f"{describe(policy.policy)} {_remark(policy) or ''}".strip()
+    if type(policy) is EpsilonGreedy:
+        return f"Myopic, but with chance {policy.epsilon:g} it pulls an arm chosen at random."
+    summary = inspect.cleandoc(type(policy).__doc__ or type(policy).__name__).split("\n\n")[0]
+    return _remark(policy) or " ".join(summary.replace("`", "").split())
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
+    return {"bsbandit-env": __version__, "python": platform.python_version(), **libraries}
+
+
+def policies_section(rules: Mapping[str, str]) -> Section:
+    return Section("The policies", [Table.of({"policy": rules, "rule": rules.values()}, (0, 1))])
+
+
+def repeating_section(seed: int, command: str) -> Section:
+    used = ", ".join(f"{name} {number}" for name, number in versions().items())
+    promise = f"Seed {seed}; {used}. With these versions, this gives the same numbers on any number of workers:"
+    return Section("To repeat it", [promise, Code(command)])

@@ -1,0 +1,60 @@
+"""`compare`: its rate beside plain NumPy, the noise of its gaps, and its memory over ten million episodes."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bsbandit_env.benchmarks.comparison import compare
+from bsbandit_env.benchmarks.lineup import lineup
+from bsbandit_env.benchmarks.speed.yardsticks import Row, best_seconds, numpy_thompson
+from bsbandit_env.problem import Problem
+
+_EPISODES = 10_000_000
+
+
+def _command(*options: str) -> tuple[float, float, str]:
+    """The seconds, peak megabytes and output of `bsbandit compare trial`, in a process of its own."""
+    # A process inherits its parent's peak, so the command is started from a small one.
+    watcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-m", "bsbandit_env.benchmarks.cli", "compare", "trial", *options]
+    start = time.perf_counter()
+    output = subprocess.run(
+        [sys.executable, "-c", watcher, *command], capture_output=True, text=True, check=True
+    ).stdout
+    printed, peak = output.rstrip().rsplit("\n", 1)
+    return time.perf_counter() - start, int(peak) / (2**20 if sys.platform == "darwin" else 2**10), printed
+
+
+def measure() -> Iterator[Row]:
+    problem, episodes = Problem.named("bernoulli"), 100_000
+    thompson, decisions = lineup(problem, ["thompson"]), episodes * problem.horizon
+    ours = best_seconds(lambda: compare(problem, thompson, episodes))
+    plain = best_seconds(lambda: numpy_thompson(episodes, problem.horizon))
+    detail = f"{1e9 * ours / decisions:.0f} ns a decision against {1e9 * plain / decisions:.0f}"
+    yield Row("compare, Thompson on bernoulli", plain / ours, "x numpy_thompson", at_least=1, detail=detail)
+
+    problem = Problem.named("trial")
+    myopic = compare(problem, lineup(problem, ["myopic"])).table.iloc[0]
+    yield Row(
+        "variance of myopic's payoff on trial", (myopic.payoff_se / myopic.gap_se) ** 2, "x its gap's", at_least=100
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = min(_command("--out", str(Path(folder) / "report.html"))[0] for _ in range(3))
+    yield Row("bsbandit compare trial, with the page", seconds, "s")
+
+    (_, few, _), (seconds, many, printed) = (_command("--episodes", str(n), "--json") for n in (100_000, _EPISODES))
+    table = json.loads(printed)["table"]
+    detail = f"{many:.0f} MB against {few:.0f}; {len(table)} policies in {seconds:.0f} s"
+    yield Row("peak memory, 10 million episodes on trial", many / few, "x that of 100,000", at_most=1.1, detail=detail)
+    myopic = table["myopic"]
+    miss = abs(myopic["payoff"] - myopic["exact"]) / myopic["payoff_se"]
+    detail = f"{myopic['payoff']:.4f} against {myopic['exact']:.4f}"
+    yield Row("myopic's payoff over those, from its exact value", miss, "standard errors", at_most=4, detail=detail)

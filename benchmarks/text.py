@@ -1,0 +1,55 @@
+"""Results and users' names as text that a terminal, a JSON reader or a spreadsheet takes for nothing more."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bsbandit_env.problem import Problem
+
+
+def plain(text: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def heading(problem: "Problem") -> str:
+    direction = "" if problem.better == "longer" else ", shorter is better"
+    size = f"{problem.n_arms} arms, {problem.horizon} pulls"
+    return f"{plain(problem.name or 'problem')}: {size}, {problem.payoff} payoff{direction}"
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> str:
+    """Columns are aligned to the right, but for those in `left`. Nothing is cut to fit the terminal."""
+    from rich.cells import cell_len
+
+    cells = [[plain(cell) for cell in row] for row in (header, *rows)]
+    widths, lines = [max(map(cell_len, column)) for column in zip(*cells, strict=True)], []
+    for row in cells:
+        pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        lines.append("  ".join(c + p if i in left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))))
+    return "\n".join(map(str.rstrip, lines))
+
+
+def strict_json(data: Any) -> Any:
+    """Data that every JSON reader takes: NaN becomes null, and an infinity the string "inf" or "-inf"."""
+    if hasattr(data, "tolist"):
+        data = data.tolist()
+    if isinstance(data, dict):
+        return {key: strict_json(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [strict_json(value) for value in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return None if math.isnan(data) else str(data)
+    return data
+
+
+def as_json(data: Any) -> str:
+    return json.dumps(strict_json(data), indent=2)
+
+
+def spreadsheet_cell(text: object) -> str:
+    """Users' text in a form that a spreadsheet does not run as a formula."""
+    shown = plain(text)
+    return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
