@@ -16,6 +16,7 @@ from bsbandit_env.limits import MAX_GRID, TooLargeError
 _FAMILIES = (stats.rv_discrete, stats.rv_continuous)
 _NEGLIGIBLE = 1e-17  # below the smallest uniform number that a stream gives
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_FAR_NODES, _FAR_WEIGHTS = np.polynomial.laguerre.laggauss(24)
 
 
 def integrals(function: Callable[[Floats], Floats], edges: Floats, breaks: Floats) -> Floats:
@@ -102,17 +103,34 @@ class Law:
         return self._at("logpmf", self._whole(np.round(t - self.low)))
 
     def log_survival(self, t: Floats) -> Floats:
-        """log P(X > t) of a continuous law, right even where scipy's underflows."""
+        """log P(X > t) of a continuous law, right even where scipy's underflows or is 1 - P(X <= t)."""
         result = self._at("logsf", t)
-        lost = (result < -600) & (t < self.high)
-        if self.high == math.inf and lost.any():
-            # So far out the density is nearly exponential, which is what Gauss-Laguerre nodes are made for.
-            far = t[lost][:, None]
-            scale = far * 1e-6 / (self.log_density(far) - self.log_density(far * (1 + 1e-6)))
-            nodes, weights = special.roots_laguerre(24)
-            terms = self.log_density(far + scale * nodes) + nodes + np.log(scale * weights)
-            result[lost] = special.logsumexp(terms, axis=1)
+        far = ~(result > -14) & (t < self.high)
+        if far.any():
+            given, summed = result[far], self._log_tail(t[far][:, None])
+            # Where the two differ by more than cancellation explains, the tail is not one that the nodes suit.
+            better = np.isfinite(summed) & ~(np.abs(np.exp(given) - np.exp(summed)) > 1e-14)
+            result[far] = np.where(better, summed, np.nan_to_num(given, nan=-math.inf, neginf=-math.inf))
         return result
+
+    def _log_tail(self, t: Floats) -> Floats:
+        """Far out, the density on a logarithmic scale is nearly exponential, as Gauss-Laguerre nodes need."""
+        bounded = self.high < math.inf
+
+        def log_density(logs: Any) -> Floats:
+            distance = (self.high - t) * np.exp(-logs) if bounded else t * np.exp(logs)
+            return np.asarray(self.log_density(self.high - distance if bounded else distance) + np.log(distance))
+
+        with np.errstate(all="ignore"):
+            step = 0.5 if bounded else 1e-6
+            scale = step / (log_density(0.0) - log_density(step))
+            terms = log_density(scale * _FAR_NODES) + _FAR_NODES + np.log(scale * _FAR_WEIGHTS)
+            return np.asarray(np.logaddexp.reduce(terms, axis=1))
+
+    def quantiles(self, chances: Floats, upper: bool = False) -> Floats:
+        """The times with these chances below them or, if `upper`, above."""
+        shift = self.parameters.get("loc", 0.0) if self.discrete and not self._listed else 0.0
+        return self._at("isf" if upper else "ppf", chances) + shift
 
     def points(self, count: int) -> Floats:
         """The first `count` support points of a discrete law, or all if it has fewer."""
@@ -162,7 +180,7 @@ class Law:
     def _knots(self) -> Floats:
         """Quantiles of a continuous law, closest together where most of the mass is."""
         tails = special.expit(-np.sinh(np.linspace(0, math.asinh(-math.log(_NEGLIGIBLE)), 192)))
-        knots = np.concatenate([[self.low, self.high], self._at("ppf", tails), self._at("isf", tails)])
+        knots = np.concatenate([[self.low, self.high], self.quantiles(tails), self.quantiles(tails, True)])
         return np.unique(knots[np.isfinite(knots) & (knots >= self.low)])
 
     def _whole(self, index: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.continuous import ContinuousArm
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.arms.process import Centred, Listed, Precision
 from bsbandit_env.arrays import nonnegative, positive
@@ -69,4 +70,4 @@ def bernoulli(a: float, b: float) -> DiscreteArm:
 
 
 def _centred(process: Centred) -> Arm[Any]:
-    return DiscreteArm(process)
+    return DiscreteArm(process) if process.base.discrete else ContinuousArm(process)

@@ -74,6 +74,17 @@ class Arm(ABC, Generic[Process]):
         if uncapped and isinstance(self.process, Centred) and self.process.base.mean() == np.inf:
             raise ValueError(f"the mean payoff of {self} is infinite; set follow_up, with the payoff 'restricted'")
 
+    @staticmethod
+    def snap(times: Floats, marks: Floats, rounding: float) -> tuple[Floats, Bools]:
+        """The times, moved onto the nearest of the sorted `marks` within relative `rounding`, and which those are."""
+        if not marks.size:
+            return times, np.zeros(times.shape, np.bool_)
+        above = np.minimum(np.searchsorted(marks, times), marks.size - 1)
+        below = marks[np.maximum(above - 1, 0)]
+        nearest = np.where(np.abs(marks[above] - times) <= np.abs(below - times), marks[above], below)
+        near = np.abs(nearest - times) <= rounding * nearest
+        return np.where(near, nearest, times), near
+
     def refuse_events(self, times: Floats, impossible: Bools) -> None:
         if impossible.any():
             raise ValueError(

@@ -6,24 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.hazard import draw_keep
 from bsbandit_env.arms.process import Centred, Hazards, Listed
 from bsbandit_env.arrays import Bools, Floats
-from bsbandit_env.compiled import inline, kernel
+from bsbandit_env.compiled import kernel
 from bsbandit_env.curves import Curve
 from bsbandit_env.limits import CUT, MAX_GRID, MAX_POSTERIOR_GRID, TooLargeError
-from bsbandit_env.streams import Key, beta, derive
+from bsbandit_env.streams import Key
 from bsbandit_env.study import Study
 
 SHORT_GRID = 64  # a grid of this many points is never cut
 _LIFETIME = Study(payoff="lifetime")
-
-
-@inline
-def draw_keep(alpha: float, beta_: float, keep: float, key: Key, index: int) -> float:
-    """One minus the hazard at point `index` of the distribution that `key` selects."""
-    if keep == 0:
-        return 0.0
-    return beta(beta_, alpha, keep, derive(key, 3 * index + 2))[0]
 
 
 @kernel
@@ -127,15 +120,9 @@ class DiscreteArm(Arm[Centred | Listed]):
 
     def admit(self, times: Floats, censored: Bools, rounding: float = 1e-12) -> Floats:
         grid = self.hazards(self.process.count_to(times.max(initial=0) * (1 + rounding))).times
-        if not grid.size:
-            self.refuse_events(times, ~censored)
-            return times
-        above = np.minimum(np.searchsorted(grid, times), grid.size - 1)
-        below = grid[np.maximum(above - 1, 0)]
-        nearest = np.where(np.abs(grid[above] - times) <= np.abs(below - times), grid[above], below)
-        on_grid = np.abs(nearest - times) <= rounding * nearest
+        times, on_grid = self.snap(times, grid, rounding)
         self.refuse_events(times, ~on_grid & ~censored)
-        return np.where(on_grid, nearest, times)
+        return times
 
     def draw(self, key: Key) -> Curve:
         table = self._whole[0]

@@ -29,8 +29,13 @@ class Grid(NamedTuple):
     cut: bool
 
 
-def tabulate(table: Hazards, beyond: float, study: Study, edges: Floats | None = None) -> Floats:
-    """The cells of these hazards, for a lifetime that ends at `beyond` if it outlives them all."""
+def tabulate(
+    table: Hazards, beyond: float, study: Study, edges: Floats | None = None, gains: Floats | None = None
+) -> Floats:
+    """The cells of these hazards, for a lifetime that ends at `beyond` if it outlives them all.
+
+    Cells that stand for stretches of time give their right `edges`, and the `gains` for living into each.
+    """
     cells = np.zeros((1, table.times.size + 1, grid.COLUMNS))
     rows = cells[0]
     rows[:, grid.TIME] = rows[:, grid.EDGE] = np.append(table.times, beyond)
@@ -38,7 +43,7 @@ def tabulate(table: Hazards, beyond: float, study: Study, edges: Floats | None =
         rows[:-1, grid.EDGE] = edges
     rows[:-1, grid.ALPHA : grid.KEEP + 1] = np.column_stack(table[1:])
     rows[:-1, grid.SEEN] = study.reaches(table.times)
-    rows[:, grid.GAIN] = study.sign * study.gains(np.append(0.0, rows[:, grid.TIME]))
+    rows[:, grid.GAIN] = study.sign * (study.gains(np.append(0.0, rows[:, grid.TIME])) if gains is None else gains)
     rows[-1, grid.TAIL_MEAN] = rows[-1, grid.GAIN]
     grid.fill_tails(cells, 0, table.times.size)
     return np.asarray(rows)

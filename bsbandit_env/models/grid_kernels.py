@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from bsbandit_env import protocols
-from bsbandit_env.arms.discrete import draw_keep
+from bsbandit_env.arms.hazard import Tail, draw_keep, through, updated
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.compiled import implements, inline, kernel
 from bsbandit_env.streams import Key, derive, uniform_at
@@ -44,34 +44,21 @@ class GridWorld(NamedTuple):
 
 
 @inline
-def _through(
-    cells: Floats, arm: int, j: int, hazard: float, keep: float, total: float, tail: tuple[float, float, float]
-) -> tuple[float, float, float]:
-    """The mean, variance and news of the payoff on entering a cell, from those on leaving it."""
-    mean, variance, news = tail
-    weight = 1 / (total + 1)
-    spread = hazard * keep * weight
-    kept = keep + hazard * weight
-    return (
-        cells[arm, j, GAIN] + keep * mean,
-        keep * kept * variance + spread * mean * mean,
-        keep * kept * kept * news + cells[arm, j, SEEN] * spread * weight * mean * mean,
-    )
-
-
-@inline
-def _tail(cells: Floats, arm: int, j: int) -> tuple[float, float, float]:
+def _tail(cells: Floats, arm: int, j: int) -> Tail:
     return cells[arm, j, TAIL_MEAN], cells[arm, j, TAIL_VARIANCE], cells[arm, j, TAIL_NEWS]
 
 
 @inline
-def _posterior(cells: Floats, arm: int, j: int, events: int, passed: int) -> tuple[float, float, float]:
-    """The mean hazard, one less it, and alpha + beta."""
-    alpha, beta = cells[arm, j, ALPHA] + events, cells[arm, j, BETA] + passed
-    if events + passed == 0:
-        return cells[arm, j, HAZARD], cells[arm, j, KEEP], alpha + beta
-    share = 1 / (alpha + beta)
-    return alpha * share, beta * share, alpha + beta
+def _posterior(cells: Floats, arm: int, j: int, events: int, passed: int) -> Tail:
+    return updated(
+        cells[arm, j, ALPHA], cells[arm, j, BETA], cells[arm, j, HAZARD], cells[arm, j, KEEP], events, passed
+    )
+
+
+@inline
+def _through(cells: Floats, arm: int, j: int, events: int, passed: int, tail: Tail) -> Tail:
+    hazard, keep, total = _posterior(cells, arm, j, events, passed)
+    return through(cells[arm, j, GAIN], cells[arm, j, SEEN], hazard, keep, total, tail)
 
 
 @kernel
@@ -79,8 +66,7 @@ def fill_tails(cells: Floats, arm: int, span: int) -> None:
     """Complete the TAIL columns, given those of row `span`."""
     tail = _tail(cells, arm, span)
     for j in range(span - 1, -1, -1):
-        hazard, keep, total = _posterior(cells, arm, j, 0, 0)
-        tail = _through(cells, arm, j, hazard, keep, total, tail)
+        tail = _through(cells, arm, j, 0, 0, tail)
         cells[arm, j, TAIL_MEAN], cells[arm, j, TAIL_VARIANCE], cells[arm, j, TAIL_NEWS] = tail
 
 
@@ -119,8 +105,7 @@ def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
     for j in range(touched - 1, -1, -1):
         passed += stats.counts[row, arm, 2 * j + 2]
         events = stats.counts[row, arm, 2 * j + 1]
-        hazard, keep, total = _posterior(stats.cells, arm, j, events, passed)
-        tail = _through(stats.cells, arm, j, hazard, keep, total, tail)
+        tail = _through(stats.cells, arm, j, events, passed, tail)
         passed += events
     moments[row, arm, protocols.MEAN] = tail[0]
     moments[row, arm, protocols.SD] = math.sqrt(tail[1])

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.history import Outcomes
+from bsbandit_env.models.continuous import ContinuousModel
 from bsbandit_env.models.grid import GridModel
 from bsbandit_env.protocols import Arms, Model
 from bsbandit_env.study import Study
@@ -20,7 +22,9 @@ class IndependentArms(Arms):
                 raise ValueError(f"arm {k} is {arm!r:.80}; build it with bsbandit_env.priors, as in dirichlet(base, 1)")
 
     def model(self, study: Study, horizon: int) -> Model:
-        return GridModel.of(self, study, horizon)
+        if all(isinstance(arm, DiscreteArm) for arm in self):
+            return GridModel.of(self, study, horizon)
+        return ContinuousModel(self, study, horizon)
 
     def after(self, outcomes: Outcomes) -> "IndependentArms":
         owned = ((arm, outcomes.arms == k) for k, arm in enumerate(self))
