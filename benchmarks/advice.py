@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import Floats, whole
+from bsbandit_env.benchmarks.text import plain
 from bsbandit_env.data.reader import read_trial
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.limits import MAX_HORIZON, TooLargeError
@@ -68,7 +69,8 @@ class Advice:
         return f"Next patient: {self.next_arm}. This is {how} with {self.problem.horizon:,} left to allocate.{tie}"
 
     def __repr__(self) -> str:
-        return "\n".join([self.aim, str(self.table), self.verdict, *self.notes])
+        table = self.table.rename(index=plain).to_string(float_format="{:.5g}".format)
+        return "\n".join([self.aim, table, *map(plain, (self.verdict, *self.notes))])
 
     def plot(self) -> "Figure":
         """Each arm's posterior survival curve and its band, over Kaplan-Meier's."""

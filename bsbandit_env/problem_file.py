@@ -1,10 +1,11 @@
 """Problems as dicts and TOML files. docs/data.md describes the format."""
 
+import logging
 import math
 import os
+import re
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -26,7 +27,10 @@ _WORDS = ("prior", "payoff", "better")
 _JOINT = {"points", "weights", "successes", "failures"}
 
 Number = Annotated[float, Field(strict=True)]
-Flag = Annotated[bool, Field(strict=True)]
+
+
+def _spell(word: str) -> str:
+    return "_".join(word.lower().replace("-", " ").split())
 
 
 def _tidy(data: Any) -> Any:
@@ -35,10 +39,10 @@ def _tidy(data: Any) -> Any:
         return data
     tidy: dict[str, Any] = {}
     for key, value in data.items():
-        name = str(key).strip().lower().replace("-", "_")
+        name = _spell(str(key))
         if name in tidy:
             raise ValueError(f"the key {name!r} is given twice; keep one")
-        tidy[name] = value.strip().lower().replace("-", "_") if name in _WORDS and isinstance(value, str) else value
+        tidy[name] = _spell(value) if name in _WORDS and isinstance(value, str) else value
     return tidy
 
 
@@ -106,17 +110,20 @@ class _Data(_Table):
     event: Any = None
     censored: Any = None
     where: Any = None
-    all_events: Flag = False
+    all_events: Annotated[bool, Field(strict=True)] = False
     decimal: str | None = None
-    as_prior: Flag = True
     median: Number | None = None
     sample_size: Number | None = None
 
     def read(self, folder: Path) -> "TrialData":
         from bsbandit_env.data.reader import read_trial
 
-        columns = self.model_dump(exclude={"file", "as_prior", "median", "sample_size"})
-        return read_trial(folder / self.file, **columns)
+        columns = self.model_dump(exclude={"file", "median", "sample_size"})
+        data = read_trial(folder / self.file, **columns)
+        # A problem has no place for how its data were read, and that must not go unsaid.
+        said = f"{self.file}: {' '.join(data.notes)}"
+        logging.getLogger(__name__).warning("".join(filter(str.isprintable, said)))
+        return data
 
 
 class _File(_Table):
@@ -170,12 +177,12 @@ class _File(_Table):
             return problem
         for key in self.data.model_fields_set & {"median", "sample_size"}:
             raise ValueError(f"data.{key} belongs to the default prior, which arms replace; move it to each arm")
-        return self.data.read(folder).update(problem) if self.data.as_prior else problem
+        return self.data.read(folder).update(problem)
 
     def _from_data(self, data: _Data, folder: Path) -> Problem:
         if self.labels is not None:
             raise ValueError("the data name the arms; remove labels, or give arms too")
-        prior = data.model_dump(include={"as_prior", "median", "sample_size"}, exclude_none=True)
+        prior = data.model_dump(include={"median", "sample_size"}, exclude_none=True)
         problem = data.read(folder).problem(self.build_discounts(), self.follow_up, better=self.better, **prior)
         changes = {"censoring": _tidy(self.censoring), "payoff": self.payoff}
         return problem.replace(name=self.name, **{key: changes[key] for key in changes.keys() & self.model_fields_set})
@@ -194,40 +201,44 @@ def _explain(error: ValueError) -> str:
     return f"{place or 'the problem'} is {first['input']!r:.80}: {first['msg']}"
 
 
-def _validate(data: Mapping[str, Any]) -> _File:
+def _refuse_huge_integers(data: Any, key: Any = None) -> None:
+    """TOML's integers have 64 bits, but tomllib reads any, even those too large to be floats."""
+    if isinstance(data, int) and not -(2**63) <= data < 2**63:
+        raise ValueError(f"{key} is a whole number of over 18 digits; write it with an exponent, as in 1e20")
+    for name, item in data.items() if isinstance(data, Mapping) else ():
+        _refuse_huge_integers(item, name)
+    for item in data if isinstance(data, list) else ():
+        _refuse_huge_integers(item, key)
+
+
+def from_dict(data: Mapping[str, Any], folder: Path = Path()) -> Problem:
+    """`folder` is where the path of a data file starts."""
+    _refuse_huge_integers(data)
     version = _tidy(data).get("version", FORMAT_VERSION)
     if isinstance(version, int) and version != FORMAT_VERSION:
         raise ValueError(f"the problem has format version {version!r}, not {FORMAT_VERSION}; upgrade bsbandit-env")
     try:
-        return _File.model_validate(data)
+        file = _File.model_validate(data)
     except ValidationError as error:
         raise ValueError(_explain(error)) from None
+    return file.build(folder)
 
 
-def from_dict(data: Mapping[str, Any]) -> Problem:
-    return _validate(data).build(Path())
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[_File]:
-    """Yields what a problem file holds, and names the file in any error."""
-    text = read_text(path, MAX_FILE_BYTES, "problem file")
-    try:
-        yield _validate({"name": path.stem} | _tidy(tomllib.loads(text)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
-    except ValueError as error:
-        raise (TooLargeError if isinstance(error, TooLargeError) else ValueError)(f"{path}: {error}") from None
+def _point_at(text: str, complaint: str) -> str:
+    """The line that tomllib complains of, with what is invisible in it spelled out."""
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].rstrip("\r")
+    if re.search(r"\d,\d|;", line):
+        return f", in {line!r:.80}; write decimals with a point, and lists with commas"
+    return f", in {line!r:.80}; a line is key = value, with text in quotes, or a comment after #" if line else ""
 
 
 def read_toml(path: str | os.PathLike[str]) -> Problem:
-    with _reading(Path(path)) as file:
-        return file.build(Path(path).parent)
-
-
-def read_data(path: str | os.PathLike[str]) -> "TrialData":
-    """The trial that a problem file's `data` table names."""
-    with _reading(Path(path)) as file:
-        if file.data is None:
-            raise ValueError("there is no [data] table in it, so it gives no truth")
-        return file.data.read(Path(path).parent)
+    file = Path(path)
+    text = read_text(file, MAX_FILE_BYTES, "problem file")
+    try:
+        return from_dict({"name": file.stem} | _tidy(tomllib.loads(text)), file.parent)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{file} is not valid TOML: {error}{_point_at(text, str(error))}") from None
+    except ValueError as error:
+        raise (TooLargeError if isinstance(error, TooLargeError) else ValueError)(f"{file}: {error}") from None

@@ -33,7 +33,10 @@ def command(
     """From a trial's data so far, choose the arm for the next patient."""
     from bsbandit_env import read_trial
     from bsbandit_env.benchmarks import advise
+    from bsbandit_env.benchmarks.report.formats import ending
 
+    if plot:
+        ending(plot, (".png", ".svg", ".pdf"))
     announce_compiling()
     data = read_trial(
         file, arm=arm, time=time, event=event, censored=censored, where=where, all_events=all_events, decimal=decimal
@@ -47,14 +50,14 @@ def command(
         median=median,
         seed=seed,
     )
-    if plot:
-        from bsbandit_env.benchmarks.plotting import save
-
-        save(advice.plot(), plot)
     if as_json:
         print_json(advice.to_dict())
     else:
         _print(advice)
+    if plot:
+        from bsbandit_env.benchmarks.plotting import save
+
+        save(advice.plot(), plot)
 
 
 def _print(advice: "Advice") -> None:

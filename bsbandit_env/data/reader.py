@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -47,6 +48,14 @@ class _Levels(NamedTuple):
         """Which rows hold any of these values."""
         wanted = {_value_key(value) for value in values}
         return np.array([name in wanted for name in self.keys])[self.codes]
+
+    def lookalikes(self, values: Iterable[Any]) -> list[str]:
+        """Levels that may be slips for these words. Where there is just one other level, it is their opposite."""
+        named = {_value_key(value) for value in values}
+        others = [name for name in self.keys if name and name not in named]
+        words = [word for word in named if len(word) > 2 and as_number(word) is None and len(others) > 1]
+        close = [name for word in words for name in get_close_matches(word, others, cutoff=0.7)]
+        return close + [name for name in others if any(word in name for word in words)]
 
     def require(self, column: str, values: Iterable[Any], advice: str = "") -> None:
         for value in values:
@@ -195,6 +204,8 @@ class _Rows:
         else:
             other = "censored" if events else "event"
             levels.require(column, events or censorings, f"; if there is none yet, name the {other} value instead")
+            reason = f", which is like the value that you named; correct it, or name the {other} values too"
+            self.refuse(levels.among(levels.lookalikes(events or censorings)), column, reason)
         cut = ~ended if events else cut | blank
         self.refuse(plus & ~cut, column, ", an event, but the + after the time says censored")
         counts, firsts = np.bincount(levels.codes), np.unique(levels.codes, return_index=True)[1]

@@ -197,7 +197,7 @@ def _onto_support(prior: Any, times: Floats) -> Floats:
     """Times among the points of a discrete prior, moved onto them. Those well outside are left to be refused."""
     if not isinstance(prior, DiscreteArm) or not times.size:
         return times
-    grid = prior.hazards(prior.process.count_to(times[-1]) + 2).times
+    grid = prior.hazards(prior.process.count_to(times[-1]) + MOST_POINTS).times
     if grid.size < 2:
         return times
-    return np.where((times >= 2 * grid[0] - grid[1]) & (times <= grid[-1]), nearest(grid, times), times)
+    return np.where((times >= grid[0] - np.diff(grid).max()) & (times <= grid[-1]), nearest(grid, times), times)

@@ -1,7 +1,6 @@
 """A batch of episodes: the one step that the single env, the vector env and `compare` all take."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,11 +132,7 @@ def derive_keys(key: Key, count: int, first: int = 0) -> Any:
 
 
 def fixed_truth(problem: Problem, truth: Any) -> FixedTruth | None:
-    """True arms from a list of them, a trial's data, or a problem file that names such data."""
-    if isinstance(truth, str | Path) and str(truth).lower().endswith(".toml"):
-        from bsbandit_env.problem_file import read_data
-
-        truth = read_data(truth)
+    """True arms from a list of them, or from a trial's data."""
     if isinstance(truth, TrialData):
         truth = truth.truth(problem)
     return truth if truth is None or isinstance(truth, FixedTruth) else FixedTruth(truth, problem.model, problem.study)

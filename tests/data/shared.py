@@ -15,6 +15,49 @@ drug,12,alive
 placebo,3.25,alive
 drug,1200,died
 """
+PROBLEM = """\
+version = 1
+horizon = 3
+discount = 0.5
+follow_up = 6
+payoff = "restricted"
+better = "shorter"
+censoring = { name = "geom", p = 0.1 }
+labels = ["old", "new", "listed", "coin"]
+
+[[arms]]
+base = { name = "geom", p = 0.3 }
+precision = 2
+events = [1, 3]
+censorings = [2]
+
+[[arms]]
+prior = "beta_stacy"
+base = { name = "poisson", mu = 3 }
+precision = { times = [0, 2], values = [5, 1] }
+
+[[arms]]
+prior = "discrete"
+alpha = [1, 2]
+beta = [3, 0]
+times = [0.5, 4]
+
+[[arms]]
+prior = "bernoulli"
+a = 1
+b = 2
+"""
+WITH_DATA = """\
+horizon = 3
+follow_up = 10
+
+[data]
+file = "trial.csv"
+arm = "arm"
+time = "time"
+event = "status=died"
+sample_size = 2
+"""
 
 
 def patients(data):

@@ -49,6 +49,12 @@ def test_a_truth_moves_onto_a_discrete_prior_and_says_what_that_changes():
     assert "patients on 'b', moved to the prior's grid, which changes its mean by +0.38" in repr(truth[1])
 
 
+def test_one_trial_can_be_the_truth_under_the_prior_of_another():
+    problem = trial(a="0.2 0.21 4.4", b="1 5.5").problem(3, 5)
+    fixed = gym.make("BetaStacyBandit-v0", problem=problem, truth=DATA).unwrapped.episodes.fixed
+    assert fixed.means == pytest.approx([DATA.kaplan_meier(k).mean(5) for k in range(2)], abs=0.1)
+
+
 def test_a_truth_that_the_data_or_the_prior_cannot_give_is_refused():
     with pytest.raises(ValueError, match="the data on 'a' end at 6 with patients still at risk"):
         DATA.truth(DATA.problem(3, 7))
@@ -69,11 +75,12 @@ def test_arms_are_matched_by_their_labels():
     assert [curve.mean(5) for curve in data.truth(problem)] == pytest.approx([13 / 3, 1, 3.5])
 
 
-def test_a_problem_file_names_data_as_the_prior_and_as_the_truth():
+def test_a_problem_file_names_data_as_the_prior_and_says_how_they_were_read(caplog):
     data = read_trial(EXAMPLES / "remission.csv", arm="treatment", time="months", event="status=relapsed")
     path = EXAMPLES / "remission.toml"
     assert Problem.load(path) == data.problem(40, 24)
-    envs = gym.make_vec("BetaStacyBandit-v0", num_envs=2, problem=str(path), truth=str(path))
+    assert "remission.csv: Events: 44 with status = relapsed." in caplog.text
+    envs = gym.make_vec("BetaStacyBandit-v0", num_envs=2, problem=str(path), truth=data)
     envs.reset(seed=0)
     assert [curve.mean(24) for curve in envs.unwrapped.truth[1]] == [data.kaplan_meier(k).mean(24) for k in range(2)]
 

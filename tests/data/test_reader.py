@@ -49,6 +49,7 @@ SAME = {
     "exponents": CLEAN.replace("1200", "1.2E+03"),
     "a plus that agrees with the flag": CLEAN.replace(",12,", ",12+,"),
     "a plus in place of the flag": CLEAN.replace(",12,alive", ",12 +"),
+    "an opposite that holds the event's name": CLEAN.replace("alive", "not died"),
     "a wrapped header": CLEAN.replace("status\n", 'status,"long\nname"\n'),
 }
 
@@ -70,6 +71,8 @@ REFUSED = {
     "row 4 is not valid CSV": CLEAN.replace("12,alive", '12,"alive'),
     "row 4: status is ''; fill it in": CLEAN.replace("12,alive", "12,"),
     "row 2: status is 'died', an event, but the \\+": CLEAN.replace("1.5", "1.5+"),
+    "row 6: status is 'deid', which is like the value": CLEAN.replace("1200,died", "1200,deid"),
+    "row 6: status is 'died at home', which is like": CLEAN.replace("1200,died", "1200,died at home"),
     "no row has status=died; the values are 'dead', 'alive'": CLEAN.replace("died", "dead"),
     "no column 'time'; the columns are 'arm', 'days', 'status'": "title\n" + EUROPEAN.replace("time", "days"),
     "columns 2 and 4 are both called 'time'": CLEAN.replace("status", "status,time"),

@@ -1,0 +1,86 @@
+import re
+
+import pytest
+from scipy import stats
+
+from bsbandit_env import Problem, TooLargeError, priors, read_trial
+from bsbandit_env.limits import MAX_FILE_BYTES
+from tests.data.shared import CLEAN, COLUMNS, PROBLEM, WITH_DATA
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "trial.csv").write_text(CLEAN)
+        (tmp_path / "study.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Problem.load(tmp_path / "study.toml")
+
+    return load
+
+
+SAME = {
+    "clean": PROBLEM,
+    "byte-order mark": "\ufeff" + PROBLEM,
+    "windows lines": PROBLEM.replace("\n", "\r\n\r\n"),
+    "capitals": PROBLEM.upper().replace('"OLD", "NEW", "LISTED", "COIN"', '"old", "new", "listed", "coin"'),
+    "spaces and hyphens": PROBLEM.replace('"shorter"', '" shorter "').replace("follow_up", "  follow-up"),
+    "spaces in a key": PROBLEM.replace("follow_up", '"Follow up"'),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_a_file_as_people_type_it_is_the_problem_that_python_builds(load, content):
+    arms = [
+        priors.dirichlet(stats.geom(0.3), 2).update([1, 3, 2], [False, False, True]),
+        priors.beta_stacy(stats.poisson(3), {0: 5, 2: 1}),
+        priors.discrete([1, 2], [3, 0], [0.5, 4]),
+        priors.bernoulli(1, 2),
+    ]
+    labels = ["old", "new", "listed", "coin"]
+    expected = Problem(arms, [1, 0.5, 0.25], stats.geom(0.1), 6, "restricted", better="shorter", labels=labels)
+    assert (load(content), load(content).name) == (expected, "study")
+    assert Problem.from_dict(expected.to_dict()) == expected
+
+
+REFUSED = {
+    "in 'discount = 0,5'; write decimals with a point": PROBLEM.replace("discount = 0.5", "discount = 0,5"),
+    "in 'My trial'; a line is key = value": "My trial\n" + PROBLEM,
+    r"in 'horizon =\xa03'": PROBLEM.replace("horizon = 3", "horizon =\u00a03"),
+    "the key 'horizons' is unknown here; use version": PROBLEM.replace("horizon", "horizons"),
+    "the key 'horizon' is given twice": "Horizon = 4\n" + PROBLEM,
+    "arms[3]: the key 'follow_up' is unknown here": PROBLEM + "follow_up = 3",
+    "follow_up is '6'": PROBLEM.replace("follow_up = 6", 'follow_up = "6"'),
+    "format version 2, not 1": PROBLEM.replace("version = 1", "Version = 2"),
+    "arms[0]: a dirichlet prior needs base and precision": PROBLEM.replace("precision = 2", ""),
+    "precision is a whole number of over 18 digits": PROBLEM.replace("precision = 2", "precision = " + "9" * 400),
+    "not UTF-8 text": PROBLEM.encode("utf-16"),
+    "give either arms": "horizon = 3",
+    "trial.csv: there is no column 'days'": WITH_DATA.replace('"time"', '"days"'),
+    "data.arm is missing": WITH_DATA.replace('arm = "arm"', ""),
+    "the data name the arms; remove labels": 'labels = ["a", "b"]\n' + WITH_DATA,
+}
+
+
+@pytest.mark.parametrize(("message", "content"), REFUSED.items(), ids=range(len(REFUSED)))
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(load, message, content):
+    with pytest.raises(ValueError, match=r"study\.toml.*" + re.escape(message)):
+        load(content)
+
+
+def test_a_large_file_is_refused(tmp_path):
+    with (tmp_path / "large.toml").open("wb") as sparse:
+        sparse.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(TooLargeError, match="the limit for a problem file"):
+        Problem.load(tmp_path / "large.toml")
+
+
+def test_the_file_overrides_what_the_data_would_set(load, tmp_path):
+    problem = load('payoff = "observed"\ncensoring = { name = "geom", p = 0.5 }\nbetter = "shorter"\n' + WITH_DATA)
+    assert (problem.payoff, problem.censoring.mean(), problem.better, problem.name) == (
+        "observed",
+        2,
+        "shorter",
+        "study",
+    )
+    data = read_trial(tmp_path / "trial.csv", **COLUMNS)
+    assert load(WITH_DATA + "median = 4") == data.problem(3, 10, sample_size=2, median=4)
