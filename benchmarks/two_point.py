@@ -1,4 +1,4 @@
-"""Two Bernoulli arms with a prior on two points, after Feldman (1962) and Kelley (1974) as Kim, Cha and Lee tell them."""
+"""Two Bernoulli arms with a prior on two points: Feldman's and Kelley's results, as in Kim, Cha and Lee (2002)."""
 
 import math
 from collections.abc import Iterable
@@ -36,7 +36,9 @@ class TwoPoint:
     of them. The options are those of `solve`.
     """
 
-    def __init__(self, problem: ProblemLike, *, max_gb: float = MAX_GB, max_seconds: float = MAX_SECONDS, progress: bool = True) -> None:
+    def __init__(
+        self, problem: ProblemLike, *, max_gb: float = MAX_GB, max_seconds: float = MAX_SECONDS, progress: bool = True
+    ) -> None:
         self.problem, self._budget, self._progress = Problem.load(problem), Budget(None, max_gb, max_seconds), progress
         arms = self.problem.arms
         if not (isinstance(arms, JointArms) and is_two_point(self.problem)):
@@ -80,7 +82,10 @@ class TwoPoint:
         q = self._q(weights, self._discounts[-self._left(left) :])
         return float(q[0] - q[1])
 
-    def thresholds(self, left: Iterable[int] | None = None, ) -> Floats:
+    def thresholds(
+        self,
+        left: Iterable[int] | None = None,
+    ) -> Floats:
         """Kelley's alpha_n, the xi at which D_n is 0, for each n in `left`: by default 1, 2, ... up to the horizon."""
         if self.best_above is None or not self._discounts[0]:
             raise ValueError("there are no thresholds, because one arm is at least as good at both points")

@@ -1,10 +1,10 @@
 """Finite joint priors for two Bernoulli arms that stand for a density.
 
 An episode depends on a prior through finitely many of its moments, so Gauss's rules need few points. The density is
-first put on a fine grid; the points are then the Gauss nodes of theta_0's marginal and, at each, of theta_1's conditional.
+first put on a fine grid; the points are the Gauss nodes of theta_0's marginal and, at each, of theta_1's conditional.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Any, TypeAlias
@@ -30,8 +30,8 @@ class FinitePrior:
 
     points: Floats = field(repr=False)
     weights: Floats = field(repr=False)
-    #: A conservative estimate of how far any policy's value is from that under the density, as a share of the sum of the
-    #: discounts, up to the horizon that was asked for.
+    #: A conservative estimate of how far any policy's value is from that under the density, as a share of the sum of
+    #: the discounts, up to the horizon that was asked for.
     error: float
 
 
@@ -45,7 +45,9 @@ def on_square(density: Density, horizon: int, *, tolerance: float = 0.02) -> Fin
     # Axes of different sizes keep the nodes off the diagonals, where densities often jump.
     grids = [[_axis(size + k, *powers[k]) for k in range(2)] for size in _FINE]
     masses = [_masses(density, axes) for axes in grids]
-    laws = [_counts(x, horizon).T @ mass @ _counts(y, horizon) for ((x, _), (y, _)), mass in zip(grids, masses, strict=True)]
+    laws = [
+        _counts(x, horizon).T @ mass @ _counts(y, horizon) for ((x, _), (y, _)), mass in zip(grids, masses, strict=True)
+    ]
     (x, _), (y, widths) = grids[0]
 
     def rule(order: int) -> Rule:
@@ -73,7 +75,7 @@ def on_line(density: Density, horizon: int, *, tolerance: float = 0.02) -> Finit
     return _smallest(lambda order: mirrored(*_gauss(*grids[0], order)), laws, horizon, tolerance)
 
 
-def _smallest(rule: Callable[[int], Rule], laws: list[Floats], horizon: int, tolerance: float) -> FinitePrior:
+def _smallest(rule: Callable[[int], Rule], laws: Sequence[Floats], horizon: int, tolerance: float) -> FinitePrior:
     """The rule of the lowest order past which more points gain little. `laws` are those of the fine grids."""
     fine, half, quarter = laws
     tolerance, floor = positive("tolerance", tolerance), max(2 * _distance(fine, half), _distance(fine, quarter))
@@ -97,7 +99,8 @@ def _counts(theta: Floats, horizon: int) -> Floats:
 
 def _law(points: Floats, weights: Floats, horizon: int) -> Floats:
     """The joint law of the successes in `horizon` pulls of each arm, which settles the law of any episode."""
-    return (_counts(points[:, 0], horizon).T * (weights / weights.sum())) @ _counts(points[:, 1], horizon)
+    first, second = (_counts(theta, horizon) for theta in points.T)
+    return np.asarray(first.T * (weights / weights.sum()) @ second)
 
 
 def _distance(law: Floats, other: Floats) -> float:
@@ -123,7 +126,9 @@ def _values(density: Density, axes: list[Floats]) -> Floats:
 def _masses(density: Density, axes: list[Rule]) -> Floats:
     values = _values(density, [nodes for nodes, _ in axes])
     if not values.any():
-        raise ValueError("the density is 0 wherever it was tried; for mass on points or a curve, list the points instead")
+        raise ValueError(
+            "the density is 0 wherever it was tried; for mass on points or a curve, list the points instead"
+        )
     masses = values / values.max() * reduce(np.multiply.outer, [widths for _, widths in axes])
     return np.asarray(masses / masses.sum())
 
