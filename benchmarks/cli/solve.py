@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bsbandit_env.benchmarks.cli import dependent
 from bsbandit_env.benchmarks.cli.shared import (
     AsJson,
     Horizon,
@@ -48,11 +49,13 @@ def command(
 
         save(plot_advantage(solution), plot)
     data = {"history": [pull._asdict() for pull in pulls]} | _findings(solution)
+    data |= dependent.findings(rest, max_gb=max_gb, max_seconds=max_seconds)
     if as_json:
         print_json(data)
         return
     print(heading(problem) + (f"; {len(pulls)} made, {rest.horizon} left" if pulls else ""))
     _show(data)
+    dependent.show(data)
 
 
 def read_history(text: str, labels: Sequence[str]) -> list["Pull"]:
