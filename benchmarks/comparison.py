@@ -168,7 +168,7 @@ def compare(
     given = _checked(problem, lineup(problem) if policies is None else policies)
     with connected(workers, scheduler) as client:
         optimum = reference_for(problem) if gaps and not fixed else None
-        bracket = bracket_for(problem, seed) if gaps and not fixed and not optimum else None
+        bracket = bracket_for(problem, seed, episodes) if gaps and not fixed and not optimum else None
         examiner = Examiner(problem, fixed, alpha) if fixed else None
         played, baseline = given, 0
         if bracket:

@@ -72,4 +72,4 @@ _shared_bracket = lru_cache(maxsize=16)(Bracket)
 
 def bracket_for(problem: Problem, seed: int = 0, episodes: int = 100_000) -> Bracket:
     """The bracket to use where `reference_for` gives None, about as precise as that many episodes call for."""
-    return _shared_bracket(problem, seed, min(1.0, episodes / 20_000))
+    return _shared_bracket(problem, seed, min(1.0, episodes / 4_000))

@@ -11,6 +11,7 @@ import numpy as np
 from bsbandit_env.arrays import Floats, positive, whole
 from bsbandit_env.compiled import Threads
 from bsbandit_env.envs.core import Episodes, derive_keys
+from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.planning.planner import Planner
 from bsbandit_env.policies.planning.relaxation import Relaxation
 from bsbandit_env.problem import Problem, ProblemLike
@@ -19,6 +20,7 @@ from bsbandit_env.streams import new_key
 
 _FEWEST = 100  # samples from which a standard error is worth stating
 _GRID_TOLERANCE = 1e-5
+_MOST_EFFORT = 64
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ def upper_bound(problem: ProblemLike, *, seed: int = 0, effort: float = 1.0) -> 
         effort: Multiplies the number of samples. Four times the effort halves the standard error.
     """
     problem, effort = Problem.load(problem), positive("effort", effort)
+    if effort > _MOST_EFFORT:
+        raise TooLargeError(f"effort is {effort:g}, and the limit is {_MOST_EFFORT}; average over seeds instead")
     # The spawn key keeps these episodes apart from those of an env or a comparison with the same seed.
     rng = np.random.default_rng(np.random.SeedSequence(whole("seed", seed, 0), spawn_key=(0x626E64,)))
     clairvoyant = Bound(*_clairvoyant(problem, rng).estimate(rng, effort), "clairvoyant")

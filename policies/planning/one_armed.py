@@ -91,9 +91,22 @@ def tables(longest: float, *, options: bool = False) -> Tables:
 
 
 def later_pulls(discounts: Floats) -> Floats:
-    """After each number of pulls, the last included: the discounts after the next, as a multiple of the next."""
-    later = np.append(np.cumsum(discounts[:0:-1])[::-1], 0.0)
-    return np.append(np.divide(later, discounts, out=np.zeros(later.size), where=discounts > 0), 0.0)
+    """For each pull, and one past the last: how many more of equal weight the pulls after it are like.
+
+    Pull t and those after it count as the least, over u > t, of (a_t + ... + a_(u-1)) / (a_t - a_u). That is the pulls
+    left for equal discounts and 1 / (1 - ratio) for geometric ones. Where discounts fall and then level off it is
+    short, since learning is best put off until it is cheap.
+    """
+    paying = discounts[discounts > 0]
+    later, hull, total = np.zeros(discounts.size + 1), [(0.0, 0.0)], 0.0
+    for t, discount in reversed(list(enumerate(paying.tolist()))):
+        total += discount
+        fall = 0.0
+        while hull and (steeper := (discount - hull[-1][0]) / (total - hull[-1][1])) >= fall:
+            fall, touching = steeper, hull.pop()
+        hull += [touching, (discount, total)]
+        later[t] = max(1 / fall - 1, 0.0)
+    return later
 
 
 def horizon_places(horizons: Floats) -> Floats:

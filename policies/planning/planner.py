@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
-from bsbandit_env.beliefs import Beliefs
+from bsbandit_env.beliefs import Beliefs, Ledger
 from bsbandit_env.compiled import inline, kernel
+from bsbandit_env.envs.core import Episodes, derive_keys
 from bsbandit_env.policies.base import Policy, best
+from bsbandit_env.policies.matched_beta import MatchedBeta
 from bsbandit_env.policies.planning import one_armed
 from bsbandit_env.policies.planning.one_armed import Tables, bonus_at, skew_place, weight_place
 from bsbandit_env.problem import Problem, ProblemLike
@@ -16,6 +18,7 @@ from bsbandit_env.protocols import MEAN, NEWS, SD, FiniteModel, forecast
 
 # An arm's rivals are uncertain too, which makes learning worth more than it is against a sure payoff.
 _STRETCH = 1.3
+_LEEWAY = 1.5  # the weight of a fully learnable arm strays up to this factor from its usual course
 _FEW_OUTCOMES = 128  # up to here an arm's skewness is summed over its outcomes
 
 
@@ -28,6 +31,14 @@ class Rule(NamedTuple):
     #: Whether skewness is summed. If not, it is that of a beta law from 0 to `farthest`, the payoff farthest from 0.
     sums_skew: bool
     farthest: float
+    #: For each arm, the most weight that it can have before its first pull.
+    heaviest: Floats
+
+
+@inline
+def learnable_sd(rule: Rule, arm: int, pulls: int, sd: float, news: float) -> float:
+    """The part of an arm's `sd` that pulls can resolve; 0 if they teach nothing."""
+    return min(sd, math.sqrt(news * _LEEWAY * (rule.heaviest[arm] + pulls))) if news > 0 else 0.0
 
 
 @inline
@@ -56,21 +67,47 @@ def _sum_skews(stats: Any, widths: Ints, chances: Floats, after: Floats, out: Fl
 
 
 @kernel
-def _indices(rule: Rule, clock: Ints, moments: Floats, summed: bool, out: Floats) -> None:
+def _indices(rule: Rule, ledger: Ledger, summed: bool, out: Floats) -> None:
     """If `summed`, `out` comes in holding the skewnesses."""
     for row in range(out.shape[0]):
         for arm in range(out.shape[1]):
-            mean, sd, news = moments[row, arm, MEAN], moments[row, arm, SD], moments[row, arm, NEWS]
+            mean, news = ledger.moments[row, arm, MEAN], ledger.moments[row, arm, NEWS]
+            sd = learnable_sd(rule, arm, ledger.pulls[row, arm], ledger.moments[row, arm, SD], news)
             skew = skew_place(out[row, arm] if summed else fitted_skew(mean, sd, news, rule.farthest))
-            bonus = bonus_at(rule.tables, rule.places[clock[row]], weight_place(sd * sd / news), skew)
-            out[row, arm] = mean + sd * bonus if news > 0 else mean
+            bonus = bonus_at(rule.tables, rule.places[ledger.clock[row]], weight_place(sd * sd / news), skew)
+            out[row, arm] = mean + sd * bonus
+
+
+def _heaviest(problem: Problem) -> Floats:
+    """Where unseen time is paid for, much of an arm's variance may never resolve, and its weight is then too high.
+
+    The weight of the rest shows in how fast news dwindles: by a share of about 2 / weight at a pull.
+    """
+    study, weights = problem.study, np.full(problem.n_arms, np.inf)
+    if study.payoff == "observed" or (study.censoring is None and study.watch >= study.limit):
+        return weights
+    size = max(1, min(256, 2**22 // problem.model.row_bytes))
+    episodes = Episodes(problem, size, None)
+    episodes.seed(derive_keys(np.uint64(0), size))
+    for arm in np.flatnonzero(problem.model.prior[:, NEWS]):
+        episodes.restart()
+        episodes.step(np.full(size, arm))
+        kept = np.maximum(episodes.beliefs.news[:, arm] / problem.model.prior[arm, NEWS], 1e-300)
+        weights[arm] = max(1.0, 2 / max(-np.log(kept).mean(), 1e-300))
+    # Equal arms must tie.
+    first: dict[Any, float] = {}
+    return np.array([first.setdefault(arm, weight) for arm, weight in zip(problem.arms, weights, strict=True)])
 
 
 def _rule(problem: Problem) -> Rule:
-    horizons, model, study = 1 + _STRETCH * one_armed.later_pulls(problem.discounts), problem.model, problem.study
-    sums_skew = isinstance(model, FiniteModel) and bool(model.widths.max() <= _FEW_OUTCOMES)
-    farthest = study.sign * float(study.gains(np.array([0, model.longest]))[0])
-    return Rule(one_armed.tables(horizons.max()), one_armed.horizon_places(horizons), sums_skew, farthest)
+    horizons, model = 1 + _STRETCH * one_armed.later_pulls(problem.discounts), problem.model
+    return Rule(
+        one_armed.tables(horizons.max()),
+        one_armed.horizon_places(horizons),
+        isinstance(model, FiniteModel) and bool(model.widths.max() <= _FEW_OUTCOMES),
+        problem.study.sign * MatchedBeta(problem).top,
+        _heaviest(problem),
+    )
 
 
 class Planner(Policy):
@@ -92,7 +129,7 @@ class Planner(Policy):
         if self.rule.sums_skew and isinstance(model, FiniteModel):
             summed, (chances, after) = True, np.empty((2, model.widths.max()))
             _sum_skews(beliefs.stats, model.widths, chances, after, out)
-        _indices(self.rule, beliefs.clock, beliefs.ledger.moments, summed, out)
+        _indices(self.rule, beliefs.ledger, summed, out)
         return out
 
     def probabilities(self, beliefs: Beliefs) -> Floats:

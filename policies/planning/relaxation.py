@@ -17,7 +17,7 @@ from bsbandit_env.compiled import inline, kernel, subroutine
 from bsbandit_env.history import Outcomes
 from bsbandit_env.policies.planning import one_armed
 from bsbandit_env.policies.planning.one_armed import Tables, bonus_at, skew_place, weight_place, worth_at
-from bsbandit_env.policies.planning.planner import Rule, fitted_skew, summed_skew
+from bsbandit_env.policies.planning.planner import Rule, fitted_skew, learnable_sd, summed_skew
 from bsbandit_env.policies.planning.prophet import prophet_for
 from bsbandit_env.protocols import MEAN, NEWS, SD, FiniteModel, clear, forecast, record, refresh
 from bsbandit_env.streams import Key, derive, new_key, uniform_at
@@ -85,10 +85,11 @@ def _draw_paths(rule: Rule, penalty: _Penalty, sampler: _Sampler, key: Key, path
             for nth in range(paths.shape[2]):
                 refresh(stats, 0, arm, sampler.moments)
                 mean, step = forecast(stats, 0, arm, chances, after), paths[row, arm, nth]
-                sd, news = sampler.moments[0, arm, SD], sampler.moments[0, arm, NEWS]
+                news = sampler.moments[0, arm, NEWS]
+                sd = sampler.moments[0, arm, SD] = learnable_sd(rule, arm, nth, sampler.moments[0, arm, SD], news)
                 seen = _pick(chances, width, uniform_at(own, nth))
                 step[_PAY], step[_MEAN], step[_SD], step[_WEIGHT], step[_SKEW] = mean, mean, 0.0, 0.0, 0.0
-                if news > 0:
+                if sd > 0:
                     skew = summed_skew(mean, chances, after, width)
                     step[_SD], step[_WEIGHT] = sd, weight_place(sd * sd / news)
                     step[_SKEW] = skew_place(skew if rule.sums_skew else fitted_skew(mean, sd, news, rule.farthest))

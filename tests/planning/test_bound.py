@@ -1,0 +1,135 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bsbandit_env import Problem, priors
+from bsbandit_env.benchmarks import evaluate
+from bsbandit_env.benchmarks.reference import bracket_for
+from bsbandit_env.benchmarks.speed.planning import random_problem
+from bsbandit_env.policies import Planner, solve, upper_bound
+from bsbandit_env.policies.planning import prophet
+from bsbandit_env.policies.planning.relaxation import Relaxation
+from tests.cases import as_problem, assert_mean, random_bandit
+
+RELAXED = "information relaxation"
+
+
+def relaxation(problem):
+    return Relaxation(problem.model, problem.discounts[problem.discounts > 0], Planner(problem).rule)
+
+
+def best_of_all_orders(pay, discounts):
+    def earned(order):
+        return sum(discounts[t] * pay[arm, order[:t].count(arm)] for t, arm in enumerate(order))
+
+    return max(map(earned, itertools.product(range(len(pay)), repeat=discounts.size)))
+
+
+@pytest.mark.parametrize(
+    ("solver", "arms", "discounts", "exact"),
+    [
+        (prophet.best_counts, 2, np.full(6, 0.5), True),
+        (prophet.best_counts, 4, np.ones(4), True),
+        (prophet.best_path, 2, np.array([1, 0.9, 0.9, 0.4, 0.3, 0.01]), True),
+        (prophet.best_envelope, 3, np.array([1, 0.6, 0.5, 0.2, 0.1]), False),
+        (prophet.best_envelope, 3, np.ones(1), True),
+    ],
+)
+def test_the_prophet_earns_the_best_of_all_orders(solver, arms, discounts, exact):
+    pay = np.random.default_rng(arms).normal(size=(20, arms, discounts.size))
+    excess = solver(pay, discounts) - [best_of_all_orders(row, discounts) for row in pay]
+    assert excess.min() == pytest.approx(0, abs=1e-12 if exact else 0.05)
+    assert excess.min() > -1e-12
+    assert not exact or excess.max() < 1e-12
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_luck_costs_a_policy_that_cannot_see_ahead_nothing(seed):
+    problem = as_problem(random_bandit(seed, horizon=5))
+    pay, planner = relaxation(problem).pays(np.random.default_rng(seed), 10_000)
+    assert_mean(pay, np.broadcast_to(problem.beliefs().mean.T, pay.shape[1:]))
+    assert_mean(planner, evaluate(problem, Planner(problem)).value)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_bound_lies_between_the_optimum_and_the_clairvoyant(seed):
+    problem = random_problem(seed, beliefs=5_000) if seed % 2 else as_problem(random_bandit(seed, decades=2))
+    bound, optimum = upper_bound(problem, seed=seed, effort=0.02), solve(problem).value
+    best = problem.discounts.sum() * problem.beliefs(20_000).sample_means(np.random.default_rng(0)).max(axis=1)
+    assert optimum - 4 * bound.se - 1e-9 <= bound.value
+    assert bound.value <= best.mean() + 4 * np.hypot(bound.se, stats.sem(best)) + 1e-9
+
+
+def test_the_certified_gap_covers_that_of_a_poor_planner():
+    problem = Problem.named("bernoulli", 30)
+    timid = Planner(problem)
+    timid.rule = timid.rule._replace(places=0 * timid.rule.places)
+    gap = solve(problem).value - evaluate(problem, timid).value
+    leads = Relaxation(problem.model, problem.discounts, timid.rule).leads(np.random.default_rng(0), 4000)
+    assert 0.1 < gap < leads.mean() < gap + 0.1
+
+
+def test_the_bound_on_coins_at_horizon_100_is_tight():
+    bound = upper_bound(Problem.named("bernoulli", 100), effort=0.15)
+    assert bound.method == RELAXED
+    assert 64.91842065102297 < bound.value < 65.15
+    assert bound.se < 0.04
+
+
+@pytest.mark.parametrize(("name", "share"), [("long-trial", 0.0025), ("many-arms", 0.01)])
+def test_the_planner_is_certified_past_the_solvers_reach(name, share):
+    bound = upper_bound(name, effort=0.1)
+    assert 0 < bound.planner_gap < share * bound.value
+
+
+def test_discounted_play_of_many_arms_is_certified():
+    bound = upper_bound(Problem([priors.bernoulli(1, 1)] * 5, 0.95 ** np.arange(100)), effort=0.02)
+    assert bound.planner_gap < 0.003 * bound.value
+
+
+def test_a_cut_support_is_allowed_for():
+    bound = upper_bound("paper-geometric", effort=0.02)
+    assert 0 < bound.allowance < 1e-3
+    assert bound.value > 35.3712238374 - 4 * bound.se
+
+
+def test_dependent_arms_get_the_clairvoyants_value():
+    bound = upper_bound("kelley", effort=0.02)
+    assert (bound.method, bound.planner_gap) == ("clairvoyant", None)
+    assert bound.value == pytest.approx(10 * (0.52 * 0.6 + 0.48 * 0.9), abs=4 * bound.se)
+
+
+def test_the_largest_problems_get_the_clairvoyants_value():
+    bound = upper_bound(Problem([priors.bernoulli(1, 1)] * 999, np.ones(100_000)), effort=0.01)
+    assert bound.method == "clairvoyant"
+    assert bound.value == pytest.approx(99_900, abs=4 * bound.se)
+
+
+def test_zero_discounts_are_worth_nothing():
+    assert upper_bound(Problem([priors.bernoulli(1, 1)] * 2, [0, 0]), effort=0.001).value == 0
+
+
+def test_the_seed_alone_fixes_the_bound_and_se_is_its_spread():
+    problem = Problem.named("bernoulli", 8)
+    bounds = [upper_bound(problem, seed=seed, effort=0.01) for seed in range(30)]
+    assert upper_bound(problem, effort=0.01) == bounds[0]
+    assert 0.65 < np.std([bound.value for bound in bounds]) / np.mean([bound.se for bound in bounds]) < 1.4
+
+
+@pytest.mark.parametrize("option", [{"seed": -1}, {"seed": 0.5}, {"effort": 0}, {"effort": np.nan}, {"effort": 1e9}])
+def test_bad_options_are_refused(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        upper_bound("trial", **option)
+
+
+def test_a_bracket_ends_at_the_planner_and_at_the_bound():
+    own, planners = np.array([5.0, 7.0]), np.array([1.0, 2.0])
+    bracket = bracket_for(Problem.named("bernoulli", 8), episodes=200)
+    low, high = bracket.gaps(own, planners)
+    assert low.tolist() == [4, 5]
+    assert high - low == pytest.approx([bracket.bound.planner_gap] * 2)
+    assert bracket.high_se(np.zeros(1)) == bracket.bound.planner_gap_se > 0
+    # Against the clairvoyant, a policy's gap is at most its regret.
+    assert bracket_for(Problem.named("kelley"), episodes=200).gaps(own, planners)[1].tolist() == [5, 7]

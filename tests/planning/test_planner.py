@@ -1,0 +1,135 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from bsbandit_env import Problem, priors
+from bsbandit_env.benchmarks import compare, evaluate
+from bsbandit_env.benchmarks.speed.planning import random_problem
+from bsbandit_env.policies import Myopic, Planner, solve
+from bsbandit_env.policies.planning import one_armed
+from tests.cases import as_problem, beliefs_after, random_bandit
+
+COINS = [priors.bernoulli(1, 1), priors.bernoulli(6, 4)]
+LIVES = [priors.dirichlet(stats.geom(0.1), 2), priors.dirichlet(stats.geom(0.08), 10)]
+
+
+def relative_gap(problem, policy):
+    optimum = solve(problem).value
+    return (optimum - evaluate(problem, policy).value) / abs(optimum)
+
+
+def naive_index(a, b, horizon):
+    def gain(sure):
+        @cache
+        def pull(wins, losses):
+            if wins + losses == horizon:
+                return 0.0
+            p = (a + wins) / (a + b + wins + losses)
+            return p - sure + p * max(0, pull(wins + 1, losses)) + (1 - p) * max(0, pull(wins, losses + 1))
+
+        return pull(0, 0)
+
+    return optimize.brentq(gain, 0, 1)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 1), (0.3, 0.5), (9, 2), (2, 30), (60, 45)])
+@pytest.mark.parametrize("horizon", [11, 61])
+def test_a_coins_index_is_that_of_the_one_armed_problem_with_its_horizon_stretched(a, b, horizon):
+    problem = Problem([priors.bernoulli(a, b)] * 2, np.ones(horizon))
+    beliefs = problem.beliefs()
+    expected = naive_index(a, b, 1 + round(1.3 * (horizon - 1)))
+    assert Planner(problem).indices(beliefs)[0, 0] == pytest.approx(expected, abs=0.03 * beliefs.sd[0, 0])
+
+
+def test_tables_for_long_horizons_approach_the_gittins_index():
+    problem = Problem([priors.bernoulli(1, 1)] * 2, (1 - 1.3 / 100.3) ** np.arange(3000))
+    assert Planner(problem).indices(problem.beliefs())[0, 0] == pytest.approx(0.8699, abs=0.003)
+
+
+def test_later_pulls_match_their_definition():
+    rng = np.random.default_rng(0)
+    for discounts in np.ones(9), 0.7 ** np.arange(30), np.sort(rng.random(40).round(1))[::-1], 1 / np.arange(1, 30):
+        a = np.append(discounts, 0)
+        spans = ([a[t:u].sum() / (a[t] - a[u]) for u in range(t, a.size) if a[u] < a[t]] for t in range(a.size))
+        assert one_armed.later_pulls(discounts) == pytest.approx([min(span, default=1) - 1 for span in spans])
+
+
+def test_the_gap_on_trial_is_under_a_hundredth_of_a_percent():
+    assert 0 <= 1 - evaluate("trial", Planner("trial")).value / 31.221272847052 < 1e-4
+
+
+def test_random_problems_are_played_within_a_tenth_of_a_percent():
+    problems = [random_problem(seed, beliefs=5_000) for seed in range(40)]
+    assert np.quantile([relative_gap(problem, Planner(problem)) for problem in problems], 0.95) < 1e-3
+    assert np.quantile([relative_gap(problem, Myopic(problem)) for problem in problems], 0.95) > 1e-3
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        pytest.param(Problem.named("bernoulli", 40), id="coins"),
+        pytest.param(Problem(COINS, 1 / np.arange(1, 41)), id="discounts that level off"),
+        pytest.param(Problem(LIVES, np.ones(40), follow_up=1, payoff="lifetime"), id="mostly never seen"),
+        pytest.param(Problem(LIVES, np.ones(14), follow_up=3, better="shorter"), id="shorter is better"),
+        pytest.param(Problem.named("kelley"), id="dependent"),
+    ],
+)
+def test_hard_cases_are_played_within_a_fiftieth_of_a_percent(problem):
+    assert relative_gap(problem, Planner(problem)) < 2e-4
+
+
+def test_fitted_skewness_costs_little_on_a_long_grid():
+    arms = [priors.dirichlet(stats.geom(0.02), 2), priors.dirichlet(stats.geom(0.016), 10)]
+    problem = Problem(arms, np.ones(30), follow_up=130)
+    fitted, summed = Planner(problem), Planner(problem)
+    assert not fitted.rule.sums_skew
+    summed.rule = summed.rule._replace(sums_skew=True)
+    table = compare(problem, {"fitted": fitted, "summed": summed}, episodes=2000, gaps=False).table
+    assert 0 < abs(table.regret["fitted"] - table.regret["summed"]) < 1e-3 * table.payoff["summed"]
+
+
+def test_the_last_pull_and_those_before_zero_discounts_are_myopic():
+    problem = Problem(COINS, [1, 1, 0, 0])
+    planner = Planner(problem)
+    assert (planner.indices(problem.beliefs()) > problem.beliefs().mean).all()
+    for pulls in range(1, 5):
+        beliefs = beliefs_after(problem, [(0, 1, False)] * pulls)
+        assert (planner.indices(beliefs) == beliefs.mean).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"follow_up": 3, "payoff": "lifetime"}])
+def test_equal_arms_tie(options):
+    problem = Problem([LIVES[0]] * 3, np.ones(20), **options)
+    assert Planner(problem).probabilities(problem.beliefs()) == pytest.approx(np.full((1, 3), 1 / 3))
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_the_unit_of_time_changes_nothing(unit):
+    def indices(unit):
+        arms = [priors.discrete([1, 2, 1], [3, 1, 0], unit * np.array(times)) for times in ([1, 2, 9], [2, 3, 5])]
+        problem = Problem(arms, np.ones(30))
+        return Planner(problem).indices(problem.beliefs()) / unit
+
+    assert indices(unit) == pytest.approx(indices(1))
+
+
+def test_extreme_priors_give_finite_indices_of_at_least_the_mean():
+    for seed in range(60):
+        problem = as_problem(random_bandit(seed, decades=12))
+        indices, beliefs = Planner(problem).indices(problem.beliefs()), problem.beliefs()
+        assert np.isfinite(indices).all()
+        assert (indices >= beliefs.mean).all()
+
+
+def test_fifty_coins_earn_what_gittins_does_in_the_rl2_paper():
+    problem = Problem([priors.bernoulli(1, 1)] * 50, np.ones(100))
+    table = compare(problem, {"planner": Planner(problem)}, episodes=2000, gaps=False).table
+    assert 100 * 50 / 51 - table.regret["planner"] > 85.2
+
+
+def test_beliefs_past_the_horizon_are_refused():
+    beliefs = beliefs_after(Problem(COINS, np.ones(5)), [(0, 1, False)] * 3)
+    with pytest.raises(ValueError, match="horizon of 2"):
+        Planner(Problem(COINS, np.ones(2))).indices(beliefs)
