@@ -38,12 +38,17 @@ def forget(ledger: Ledger, stats: Any, row: int) -> None:
 
 
 @inline
-def learn(ledger: Ledger, stats: Any, row: int, arm: int, time: float, censored: bool) -> None:
-    record(stats, row, arm, time, censored, 1)
-    refresh(stats, row, arm, ledger.moments)
+def count_pull(ledger: Ledger, row: int, arm: int, time: float, censored: bool) -> None:
     ledger.clock[row] += 1
     ledger.pulls[row, arm] += 1
     ledger.last[row, 0], ledger.last[row, 1], ledger.last[row, 2] = arm, time, censored
+
+
+@inline
+def learn(ledger: Ledger, stats: Any, row: int, arm: int, time: float, censored: bool) -> None:
+    record(stats, row, arm, time, censored, 1)
+    refresh(stats, row, arm, ledger.moments)
+    count_pull(ledger, row, arm, time, censored)
 
 
 @kernel
@@ -70,7 +75,7 @@ def _load(ledger: Ledger, stats: Any, outcomes: Outcomes, counts: Ints) -> None:
 @kernel
 def _encode_all(stats: Any, out: Floats, horizon: int) -> None:
     for row in range(out.shape[0]):
-        encode(stats, row, out, 0, horizon)
+        encode(stats, range(row, row + 1), out, 0, horizon)
 
 
 @kernel

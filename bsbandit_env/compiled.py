@@ -79,6 +79,12 @@ def subroutine(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+@inline
+def natural(index: int) -> int:
+    """An index that is not negative, in a form that spares numba's test for one that is at every use."""
+    return index & (2**62 - 1)
+
+
 def implements(generic: Callable[..., Any], state: type) -> Callable[[Function], Function]:
     """Use the decorated function wherever a kernel calls `generic` with a `state` tuple as its first argument."""
 

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Floats, Ints
-from bsbandit_env.compiled import inline
+from bsbandit_env.compiled import inline, natural
+
+_GUIDE = 512
 
 
 def as_times(t: ArrayLike) -> Floats:
@@ -76,18 +78,23 @@ class Quantiles(NamedTuple):
 
     segments: Floats
     starts: Ints
+    #: For each curve, the segment in which it falls below 0, 1, 2, ... parts in `_GUIDE`: a search seldom needs more.
+    guide: Ints
 
 
 def quantiles(curves: Sequence[Curve]) -> Quantiles:
     tables = [curve.segments() for curve in curves]
-    return Quantiles(np.vstack(tables), np.cumsum([0, *map(len, tables)]))
+    starts, levels = np.cumsum([0, *map(len, tables)]), np.arange(_GUIDE + 1) / _GUIDE
+    guide = np.array([np.searchsorted(-table[:, 0], -levels, "right") - 1 for table in tables])
+    return Quantiles(np.vstack(tables), starts, guide + starts[:-1, None])
 
 
 @inline
 def invert(table: Quantiles, which: int, level: float) -> float:
     """The time at which curve `which` falls below `level`: a draw from it when `level` is uniform."""
-    at = table.starts[which]
-    size = table.starts[which + 1] - at
+    part = natural(int(level * _GUIDE))
+    at = natural(table.guide[which, part + 1])
+    size = table.guide[which, part] - at + 1
     while size > 1:
         half = size >> 1
         at += half * (table.segments[at + half, 0] >= level)

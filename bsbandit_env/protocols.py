@@ -61,8 +61,8 @@ def refresh(stats: Any, row: int, arm: int, moments: Floats) -> None:
     raise NotImplementedError(_GENERIC)
 
 
-def encode(stats: Any, row: int, out: Any, at: int, horizon: int) -> None:
-    """Write the sufficient statistic to `out[row, at:]`, laid out as `Model.counted` says."""
+def encode(stats: Any, rows: range, out: Any, at: int, horizon: int) -> None:
+    """Write the sufficient statistic to `out[rows, at:]`, laid out as `Model.counted` says."""
     raise NotImplementedError(_GENERIC)
 
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from bsbandit_env.arrays import Floats
 from bsbandit_env.compiled import inline, subroutine
 
 Key: TypeAlias = np.uint64
@@ -48,30 +49,46 @@ def uniform(state: Key) -> tuple[float, Key]:
     return uniform_at(state, 0), state + _STEP
 
 
-@inline
-def exponential(state: Key) -> tuple[float, Key]:
-    u, state = uniform(state)
-    return -math.log(u), state
+def _ziggurat(tail: float, beyond: float, power: int) -> tuple[Floats, Floats]:
+    """The right edges and heights of 256 layers of equal area under exp(-x^power / power), the base layer first.
 
+    `beyond` is the area past the base layer's edge, `tail` (Marsaglia and Tsang, 2000).
+    """
 
-def _ziggurat_edges() -> np.ndarray:
-    """The right edges of 256 layers of equal area under exp(-x^2 / 2), the base layer first."""
-    tail = 3.6541528853610088
-    height = math.exp(-(tail**2) / 2)
-    area = tail * height + math.sqrt(math.pi / 2) * math.erfc(tail / math.sqrt(2))
-    edges = [area / height, tail]
+    def height(x: float) -> float:
+        return math.exp(-(x**power) / power)
+
+    area = tail * height(tail) + beyond
+    edges = [area / height(tail), tail]
     for _ in range(254):
-        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
-    return np.array([*edges, 0.0])
+        edges.append((-power * math.log(area / edges[-1] + height(edges[-1]))) ** (1 / power))
+    return np.array([*edges, 0.0]), np.array([*map(height, edges), 1.0])
 
 
-_EDGES = _ziggurat_edges()
-_HEIGHTS = np.exp(-(_EDGES**2) / 2)
+_NORMAL_TAIL, _EXPONENTIAL_TAIL = 3.6541528853610088, 7.69711747013105
+_EDGES, _HEIGHTS = _ziggurat(_NORMAL_TAIL, math.sqrt(math.pi / 2) * math.erfc(_NORMAL_TAIL / math.sqrt(2)), 2)
+_WAITS, _LEVELS = _ziggurat(_EXPONENTIAL_TAIL, math.exp(-_EXPONENTIAL_TAIL), 1)
+
+
+@subroutine
+def exponential(state: Key) -> tuple[float, Key]:
+    waited = 0.0
+    while True:
+        bits, state = derive(state, 0), state + _STEP
+        layer = np.int64(bits & np.uint64(255))
+        x = _fraction(bits) * _WAITS[layer]
+        if x < _WAITS[layer + 1]:
+            return waited + x, state
+        if layer == 0:
+            waited += _EXPONENTIAL_TAIL
+            continue
+        u, state = uniform(state)
+        if _LEVELS[layer] + u * (_LEVELS[layer + 1] - _LEVELS[layer]) < math.exp(-x):
+            return waited + x, state
 
 
 @inline
 def normal(state: Key) -> tuple[float, Key]:
-    """A standard normal draw, by the ziggurat (Marsaglia and Tsang, 2000)."""
     while True:
         bits, state = derive(state, 0), state + _STEP
         layer = np.int64(bits & np.uint64(255))
@@ -112,6 +129,15 @@ def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
     if a + b < 1e-100:
         u, state = uniform(state)
         return 1.0 if u < mean else 0.0, state
+    while a * b < 0.6:
+        # Johnk's method (1964), which seldom rejects here. Its powers underflow, so their ratio is taken in logarithms.
+        x, state = exponential(state)
+        y, state = exponential(state)
+        x, y = x / a, y / b
+        odds = math.exp(-abs(x - y))
+        # The test is exp(-x) + exp(-y) <= 1, and log(1 + odds) <= odds.
+        if min(x, y) >= odds or min(x, y) >= math.log1p(odds):
+            return (1.0 if x < y else odds) / (1 + odds), state
     x, state = _gamma(a if a >= 1 else a + 1, state)
     y, state = _gamma(b if b >= 1 else b + 1, state)
     if a >= 1 and b >= 1:

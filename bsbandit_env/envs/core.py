@@ -8,15 +8,15 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Bools, Floats, Ints, Observations
-from bsbandit_env.beliefs import Beliefs, Ledger, forget, learn
-from bsbandit_env.compiled import inline, kernel, typed_like
+from bsbandit_env.beliefs import Beliefs, Ledger, count_pull, forget, learn
+from bsbandit_env.compiled import inline, kernel, natural, typed_like
 from bsbandit_env.curves import Curve, Quantiles, invert, quantiles
 from bsbandit_env.data.trial import TrialData
-from bsbandit_env.envs.observations import Layout, Observer, observe
+from bsbandit_env.envs.observations import Layout, Observer, batch_rows, observe, observe_all
 from bsbandit_env.laws import Law
 from bsbandit_env.models.fixed import FixedTruth
 from bsbandit_env.problem import Problem
-from bsbandit_env.protocols import begin, lifetime, true_mean
+from bsbandit_env.protocols import begin, lifetime, record, refresh, true_mean
 from bsbandit_env.streams import Key, derive, uniform_at
 
 # The columns of `Game.keys`: a row's stream, how many episodes it has begun, and the key of the latest.
@@ -27,6 +27,7 @@ class Game(NamedTuple):
     #: Negative where shorter is better.
     discounts: Floats
     censoring: Quantiles
+    censors: bool
     follow_up: float
     #: Lifetimes are paid up to here even if they are censored earlier; 0 if only what is seen is paid.
     unseen_limit: float
@@ -59,12 +60,13 @@ def _restart(game: Game, row: int) -> None:
 
 @inline
 def _pull(game: Game, row: int, arm: int) -> tuple[float, bool, float, bool]:
-    clock, nth = game.ledger.clock[row], game.ledger.pulls[row, arm]
+    """What a pull pays and shows. Nothing is learnt yet."""
+    clock, nth = natural(game.ledger.clock[row]), game.ledger.pulls[row, arm]
     key = derive(game.keys[row, _EPISODE], arm)
-    life = lifetime(game.world, row, arm, key, nth)
-    stop = min(invert(game.censoring, 0, uniform_at(key, 3 * nth + 1)), game.follow_up)
+    life, stop = lifetime(game.world, row, arm, key, nth), game.follow_up
+    if game.censors:
+        stop = min(invert(game.censoring, 0, uniform_at(key, 3 * nth + 1)), stop)
     time, censored = min(life, stop), life > stop
-    learn(game.ledger, game.stats, row, arm, time, censored)
     reward, over = game.discounts[clock] * time, clock + 1 == game.discounts.size
     if game.unseen_limit:
         game.owed[row] += game.discounts[clock] * (min(life, game.unseen_limit) - time)
@@ -77,38 +79,54 @@ def _restart_rows(game: Game, rows: Bools, out: Observations) -> None:
     for row in range(rows.size):
         if rows[row]:
             _restart(game, row)
-        if out.shape[1]:
-            observe(game.layout, game.ledger, game.stats, row, out)
+    if out.shape[1]:
+        observe_all(game.layout, game.ledger, game.stats, out)
+
+
+@inline
+def _step_some(game: Game, actions: Ints, rows: range, step: Step) -> None:
+    # Several short loops are quicker than one long one, whose variables would not fit the registers.
+    clock, horizon = game.ledger.clock, game.discounts.size
+    for row in rows:
+        result = _pull(game, row, natural(actions[row])) if clock[row] < horizon else (0.0, False, 0.0, False)
+        step.rewards[row], step.terminated[row], step.times[row], step.censored[row] = result
+    for row in rows:
+        if clock[row] < horizon:
+            record(game.stats, row, natural(actions[row]), step.times[row], step.censored[row], 1)
+    for row in rows:
+        if clock[row] < horizon:
+            refresh(game.stats, row, natural(actions[row]), game.ledger.moments)
+    for row in rows:
+        if clock[row] < horizon:
+            count_pull(game.ledger, row, natural(actions[row]), step.times[row], step.censored[row])
+        else:
+            _restart(game, row)
+    if step.observations.shape[1]:
+        observe(game.layout, game.ledger, game.stats, rows, step.observations)
 
 
 @kernel
 def _step_rows(game: Game, actions: Ints, restart_ended: bool, step: Step) -> bool:
     """Returns False, having changed nothing, if an action is bad or an episode has ended."""
-    horizon = game.discounts.size
     bad, ended = False, False
     for row in range(actions.size):
         bad |= (actions[row] < 0) | (actions[row] >= game.ledger.pulls.shape[1])
-        ended |= game.ledger.clock[row] == horizon
+        ended |= game.ledger.clock[row] == game.discounts.size
     if bad or (ended and not restart_ended):
         return False
-    for row in range(actions.size):
-        if game.ledger.clock[row] == horizon:
-            _restart(game, row)
-            result = 0.0, False, 0.0, False
-        else:
-            result = _pull(game, row, actions[row])
-        step.rewards[row], step.terminated[row], step.times[row], step.censored[row] = result
-        if step.observations.shape[1]:
-            observe(game.layout, game.ledger, game.stats, row, step.observations)
+    size = batch_rows(step.observations.shape[1])
+    for first in range(0, actions.size, size):
+        _step_some(game, actions, range(natural(first), min(first + size, actions.size)), step)
     return True
 
 
 @kernel
 def step_first(game: Game, arm: int, out: Observations) -> tuple[float, bool, float, bool]:
     """The step of a batch of one, as scalars: the reward, whether it was the last, the time and the flag."""
-    result = _pull(game, 0, arm)
-    observe(game.layout, game.ledger, game.stats, 0, out.reshape(1, out.size))
-    return result
+    reward, over, time, censored = _pull(game, 0, arm)
+    learn(game.ledger, game.stats, 0, arm, time, censored)
+    observe(game.layout, game.ledger, game.stats, range(1), out.reshape(1, out.size))
+    return reward, over, time, censored
 
 
 @kernel
@@ -154,6 +172,7 @@ class Episodes:
         self.game = Game(
             study.sign * problem.discounts,
             quantiles([study.censoring_curve(source.longest)]),
+            study.censoring is not None,
             study.follow_up,
             0.0 if study.payoff == "observed" else study.limit,
             np.zeros((size, 3), dtype=np.uint64),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Floats, Observations
 from bsbandit_env.beliefs import FLOAT32_ROUNDING, Beliefs, Ledger, read_statistic, statistic_width
-from bsbandit_env.compiled import inline, kernel
+from bsbandit_env.compiled import inline, kernel, natural
 from bsbandit_env.history import Outcomes
 from bsbandit_env.problem import Problem
 from bsbandit_env.protocols import MEAN, SD, encode
@@ -25,29 +25,38 @@ class Layout(NamedTuple):
 
 
 @inline
-def observe(layout: Layout, ledger: Ledger, stats: Any, row: int, out: Observations) -> None:
-    arms, per_pull = ledger.pulls.shape[1], 1 / layout.horizon
-    out[row, 0] = (layout.horizon - ledger.clock[row]) * per_pull
+def batch_rows(width: int) -> int:
+    """How many rows to take through each pass of a kernel, so that they stay in the fastest cache."""
+    return max(4, 2048 // max(width, 16))
+
+
+@inline
+def observe(layout: Layout, ledger: Ledger, stats: Any, rows: range, out: Observations) -> None:
+    arms, per_pull, per_scale = ledger.pulls.shape[1], 1 / layout.horizon, layout.per_scale
+    for row in rows:
+        out[row, 0] = (layout.horizon - ledger.clock[row]) * per_pull
     if layout.mode == _LAST:
-        for arm in range(arms):
-            out[row, 1 + arm] = ledger.last[row, 0] == arm
-        out[row, 1 + arms] = min(ledger.last[row, 1] * layout.per_scale, _UNBOUNDED)
-        out[row, 2 + arms] = ledger.last[row, 2]
+        for row in rows:
+            for arm in range(arms):
+                out[row, 1 + arm] = ledger.last[row, 0] == arm
+            out[row, 1 + arms] = min(ledger.last[row, 1] * per_scale, _UNBOUNDED)
+            out[row, 2 + arms] = ledger.last[row, 2]
         return
-    at = 1
-    if layout.mode == _BELIEF:
-        for arm in range(arms):
-            out[row, at] = ledger.moments[row, arm, MEAN] * layout.per_scale
-            out[row, at + 1] = ledger.moments[row, arm, SD] * layout.per_scale
+    summarised = arms if layout.mode == _BELIEF else 0
+    for arm in range(summarised):
+        at = natural(1 + 3 * arm)
+        for row in rows:
+            out[row, at] = ledger.moments[row, arm, MEAN] * per_scale
+            out[row, at + 1] = ledger.moments[row, arm, SD] * per_scale
             out[row, at + 2] = ledger.pulls[row, arm] * per_pull
-            at += 3
-    encode(stats, row, out, at, layout.horizon)
+    encode(stats, rows, out, natural(1 + 3 * summarised), layout.horizon)
 
 
 @kernel
-def _observe_all(layout: Layout, ledger: Ledger, stats: Any, out: Observations) -> None:
-    for row in range(out.shape[0]):
-        observe(layout, ledger, stats, row, out)
+def observe_all(layout: Layout, ledger: Ledger, stats: Any, out: Observations) -> None:
+    size = batch_rows(out.shape[1])
+    for first in range(0, out.shape[0], size):
+        observe(layout, ledger, stats, range(natural(first), min(first + size, out.shape[0])), out)
 
 
 class Observer:
@@ -78,7 +87,7 @@ class Observer:
 
     def __call__(self, beliefs: Beliefs) -> Observations:
         out = np.empty((len(beliefs), self.width), dtype=np.float32)
-        _observe_all(self.layout, beliefs.ledger, beliefs.stats, out)
+        observe_all(self.layout, beliefs.ledger, beliefs.stats, out)
         return out
 
 

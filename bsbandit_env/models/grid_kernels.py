@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bsbandit_env import protocols
 from bsbandit_env.arms.hazard import Tail, draw_keep, through, updated
 from bsbandit_env.arrays import Floats, Ints
-from bsbandit_env.compiled import implements, inline, kernel
+from bsbandit_env.compiled import implements, inline, kernel, natural
 from bsbandit_env.streams import Key, derive, uniform_at
 
 # The columns of `cells[arm, j]`. An event up to EDGE falls in the cell; GAIN is paid for living up to its TIME; SEEN is
@@ -18,6 +18,7 @@ from bsbandit_env.streams import Key, derive, uniform_at
 TIME, EDGE, ALPHA, BETA, HAZARD, KEEP, GAIN, SEEN, TAIL_MEAN, TAIL_VARIANCE, TAIL_NEWS, COLUMNS = range(12)
 
 _SPENT = 1e-14  # a drawn distribution is followed until this share of its mean payoff is left
+_SHORT = 8  # a grid this short is worked whole: a loop whose length the processor cannot predict would cost more
 
 
 class GridStats(NamedTuple):
@@ -73,7 +74,7 @@ def fill_tails(cells: Floats, arm: int, span: int) -> None:
 @implements(protocols.clear, GridStats)
 def _clear(stats: GridStats, row: int) -> None:
     for arm in range(stats.sizes.size):
-        for code in range(2 * stats.touched[row, arm] + 1):
+        for code in range(2 * max(stats.touched[row, arm], min(stats.sizes[arm], _SHORT)) + 1):
             stats.counts[row, arm, code] = 0
         stats.touched[row, arm] = 0
 
@@ -86,23 +87,28 @@ def add_code(stats: GridStats, row: int, arm: int, code: int, count: int) -> Non
 
 @implements(protocols.record, GridStats)
 def _record(stats: GridStats, row: int, arm: int, time: float, censored: bool, count: int) -> None:
-    column = TIME if censored else EDGE
+    column = EDGE - censored
     size = stats.sizes[arm]
     passed, rest = 0, size + 1
-    while rest > 1:
+    if size <= _SHORT:
+        for j in range(size):
+            mark = stats.cells[arm, j, column]
+            passed += (mark < time) | (censored & (mark == time))
+    while size > _SHORT and rest > 1:
         half = rest >> 1
         mark = stats.cells[arm, passed + half - 1, column]
         passed += half * ((mark < time) | (censored & (mark == time)))
         rest -= half
-    add_code(stats, row, arm, 2 * passed + ((not censored) & (passed < size)), count)
+    add_code(stats, row, arm, natural(2 * passed + ((not censored) & (passed < size))), count)
 
 
 @implements(protocols.refresh, GridStats)
 def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
-    touched = stats.touched[row, arm]
-    tail = _tail(stats.cells, arm, touched)
+    j = natural(stats.sizes[arm] if stats.sizes[arm] <= _SHORT else stats.touched[row, arm])
+    tail = _tail(stats.cells, arm, j)
     passed = 0
-    for j in range(touched - 1, -1, -1):
+    while j:
+        j = natural(j - 1)
         passed += stats.counts[row, arm, 2 * j + 2]
         events = stats.counts[row, arm, 2 * j + 1]
         tail = _through(stats.cells, arm, j, events, passed, tail)
@@ -113,18 +119,22 @@ def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
 
 
 @implements(protocols.encode, GridStats)
-def _encode(stats: GridStats, row: int, out: Any, at: int, horizon: int) -> None:
+def _encode(stats: GridStats, rows: range, out: Any, at: int, horizon: int) -> None:
+    unit = 1 / horizon
+    for i in range(stats.counted.shape[0]):
+        arm, code = natural(stats.counted[i, 0]), natural(stats.counted[i, 1])
+        for row in rows:
+            out[row, at + i] = stats.counts[row, arm, code] * unit
     if stats.counted.shape[0]:
-        unit = 1 / horizon
-        for i in range(stats.counted.shape[0]):
-            out[row, at + i] = stats.counts[row, stats.counted[i, 0], stats.counted[i, 1]] * unit
         return
-    for arm in range(stats.sizes.size):
-        for code in range(2 * stats.touched[row, arm] + 1):
-            for _ in range(stats.counts[row, arm, code]):
-                time = stats.cells[arm, (code - 1) >> 1, TIME] if code else 0.0
-                at = protocols.write_pull(out, row, at, arm, stats.sizes.size, time, code & 1 == 0)
-    out[row, at:] = 0
+    for row in rows:
+        end = at
+        for arm in range(stats.sizes.size):
+            for code in range(2 * stats.touched[row, arm] + 1):
+                for _ in range(stats.counts[row, arm, code]):
+                    time = stats.cells[arm, (code - 1) >> 1, TIME] if code else 0.0
+                    end = protocols.write_pull(out, row, end, arm, stats.sizes.size, time, code & 1 == 0)
+        out[row, end:] = 0
 
 
 @inline
@@ -207,6 +217,8 @@ def _settle(chances: Floats, after: Floats, slot: int, chance: float, paid: floa
 def _begin(world: GridWorld, row: int, episode: Key) -> None:
     for arm in range(world.spans.size):
         world.drawn[row, arm] = 0
+        for j in range(world.spans[arm] if world.spans.size * world.spans[arm] <= 2 * _SHORT else 0):
+            _level(world, row, arm, derive(episode, arm), j)
 
 
 @inline
@@ -229,7 +241,7 @@ def _lifetime(world: GridWorld, row: int, arm: int, key: Key, nth: int) -> float
     if world.drawn[row, arm] < world.spans[arm]:
         while j < world.spans[arm] and _level(world, row, arm, key, j) >= u:
             j += 1
-    return world.cells[arm, j, TIME]  # type: ignore[no-any-return]
+    return world.cells[arm, natural(j), TIME]  # type: ignore[no-any-return]
 
 
 @implements(protocols.true_mean, GridWorld)
