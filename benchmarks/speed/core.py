@@ -1,0 +1,50 @@
+"""The envs and the exact solver, beside the baselines."""
+
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+
+import gymnasium as gym
+
+from bsbandit_env.benchmarks.speed.yardsticks import Row, best_seconds, env_rate, plain_dp, vector_rate
+from bsbandit_env.policies import solve
+from bsbandit_env.problem import Problem
+
+_ENV = "BetaStacyBandit-v0"
+
+
+def _faster(what: str, ours: float, theirs: float, baseline: str, at_least: float) -> Row:
+    """From two rates a second."""
+    return Row(
+        what, ours / theirs, f"x {baseline}", at_least, None, f"{1e9 / ours:,.0f} ns against {1e9 / theirs:,.0f}"
+    )
+
+
+def _envs() -> Iterator[Row]:
+    cartpole = env_rate(gym.make("CartPole-v1"))
+    for name, target in (("trial", 3), ("paper-exponential", 0.5)):
+        yield _faster(f"gym.make, {name}", env_rate(gym.make(_ENV, problem=name)), cartpole, "CartPole-v1", target)
+    for name, size, target in (("trial", 64, 2), ("trial", 1024, 1), ("bernoulli", 1024, 2), ("bernoulli", 16384, 1.5)):
+        ours, theirs = (
+            vector_rate(gym.make_vec(_ENV, size, problem=name)),
+            vector_rate(gym.make_vec("CartPole-v1", size)),
+        )
+        yield _faster(f"vector env, {name}, {size:,} envs", ours, theirs, "native CartPole", target)
+
+
+def _solver() -> Iterator[Row]:
+    baseline = best_seconds(partial(plain_dp, 400))
+    for name, horizon, target, most in (("bernoulli", 400, 2, 1), ("trial", 16, 1, 2)):
+        work, what = partial(solve, Problem.named(name, horizon), progress=False), f"solve {name}, horizon {horizon}"
+        seconds = best_seconds(work)
+        yield Row(what, baseline / seconds, "x plain_dp(400)", target, None, f"{seconds:.2f} s against {baseline:.2f}")
+        tracemalloc.start()
+        work()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield Row(what, peak / 1e9, "GB allocated", None, most)
+
+
+def measure() -> Iterator[Row]:
+    yield from _envs()
+    yield from _solver()
