@@ -1,5 +1,6 @@
 """The native vector env: one compiled call steps every episode."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -55,6 +56,8 @@ class BanditVectorEnv(VectorEnv[Observations, Any, Any]):
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self._everyone = np.ones(self.num_envs, dtype=np.bool_)
         self._seeded_by: np.random.Generator | None = None
+        # Beliefs merge outcomes and forget their order, so rendering keeps each step's pulls.
+        self._recent: deque[Floats] = deque(maxlen=self.problem.horizon)
 
     @property
     def truth(self) -> list[tuple[Curve | Law, ...]]:
@@ -87,6 +90,8 @@ class BanditVectorEnv(VectorEnv[Observations, Any, Any]):
         mode = self.autoreset_mode
         observations, rewards, ended, times, censored = self.episodes.step(actions, mode is AutoresetMode.NEXT_STEP)
         info = _info(times, censored, self._everyone)
+        if self.render_mode is not None:
+            self._recent.append(self.episodes.beliefs.ledger.last.copy())
         if mode is AutoresetMode.SAME_STEP and ended.any():
             final = np.full(self.num_envs, None, dtype=object)
             final[ended] = np.fromiter(observations[ended], dtype=object)
@@ -99,6 +104,8 @@ class BanditVectorEnv(VectorEnv[Observations, Any, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        beliefs = self.episodes.beliefs
-        histories = (map(Pull, *(column.tolist() for column in beliefs.history(row))) for row in range(self.num_envs))
-        return tuple(render(self.render_mode, self.episodes, row, list(seen)) for row, seen in enumerate(histories))
+        return tuple(render(self.render_mode, self.episodes, row, self._history(row)) for row in range(self.num_envs))
+
+    def _history(self, row: int) -> list[Pull]:
+        pulls = (step[row].tolist() for step in list(self._recent)[::-1][: self.episodes.beliefs.clock[row]])
+        return [Pull(int(arm), time, bool(censored)) for arm, time, censored in pulls][::-1]
