@@ -9,7 +9,7 @@ from bsbandit_env.arrays import Bools, Floats, Ints, flags, nonnegative
 from bsbandit_env.compiled import inline, kernel
 from bsbandit_env.history import Outcomes
 from bsbandit_env.limits import MAX_BATCH_BYTES, TooLargeError
-from bsbandit_env.protocols import MEAN, NEWS, SD, Model, clear, draw_means, encode, record, refresh
+from bsbandit_env.protocols import MEAN, NEWS, SD, FiniteModel, Model, clear, draw_means, encode, record, refresh
 from bsbandit_env.streams import Key, derive, new_key
 
 FLOAT32_ROUNDING = 2.0**-23
@@ -123,7 +123,9 @@ class Beliefs:
 
         The outcomes must be possible under the model, and no row may hold more than the horizon's.
         """
-        beliefs = cls(model.covering(outcomes.times.max(initial=0)), len(counts))
+        # A model holds its own outcomes even past `reach`, the least of its arms'; a lattice needs these very stats.
+        own = isinstance(model, FiniteModel) and outcomes is model.outcomes
+        beliefs = cls(model if own else model.covering(outcomes.times.max(initial=0)), len(counts))
         table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
         _load(beliefs.ledger, beliefs.stats, table, np.ascontiguousarray(counts))
         return beliefs
@@ -171,10 +173,6 @@ class Beliefs:
         statistic = np.empty((len(self), statistic_width(self.model)))
         _encode_all(self.stats, statistic, self.model.horizon)
         return read_statistic(self.model, statistic)
-
-    def history(self, row: int) -> Outcomes:
-        """Pulls that would lead to the belief in `row`."""
-        return pick_history(*self.seen(), row)
 
     def update(self, arms: ArrayLike, times: ArrayLike, censored: ArrayLike | None = None) -> None:
         """Add one observation to each row, in place."""

@@ -62,9 +62,7 @@ def test_a_vanishing_precision_gives_kaplan_meier():
     times, grid = np.minimum(lives, stops), np.arange(np.minimum(lives, stops).max())
     expected = KaplanMeierFitter().fit(times, lives <= stops).survival_function_at_times(grid).to_numpy()
     posterior = priors.dirichlet(stats.geom(0.5), 1e-9).update(times, lives > stops)
-    assert posterior.survival(grid) == pytest.approx(
-        expected
-    )
+    assert posterior.survival(grid) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("time", [50, 3000, 200_000])

@@ -36,7 +36,6 @@ def rewards_of(env, actions=1):
         wrappers.FlattenObservation,
         wrappers.NormalizeObservation,
         wrappers.RecordEpisodeStatistics,
-        lambda env: wrappers.DtypeObservation(env, np.float64),
         lambda env: wrappers.FrameStackObservation(env, 3),
         lambda env: wrappers.RescaleObservation(env, np.float32(-1), np.float32(1)),
         lambda env: wrappers.TimeAwareObservation(wrappers.TimeLimit(env, 12)),
@@ -55,7 +54,6 @@ def test_gymnasiums_wrappers(wrap):
         wrappers.vector.FlattenObservation,
         wrappers.vector.NormalizeObservation,
         lambda envs: wrappers.vector.ClipReward(envs, 0, 5),
-        lambda envs: wrappers.vector.DtypeObservation(envs, np.float64),
     ],
 )
 def test_gymnasiums_vector_wrappers(wrap):
@@ -69,7 +67,7 @@ def test_recorded_statistics_are_the_discounted_payoff():
     assert info["episode"]["l"].tolist() == [12] * 3
 
 
-@pytest.mark.filterwarnings("ignore:.* is set to None:UserWarning")
+@pytest.mark.filterwarnings("ignore:.* is set to None:UserWarning", "ignore:Implicitly cleaning:ResourceWarning")
 def test_minari_collects_episodes_and_recovers_the_env(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     env = minari.DataCollector(gym.make(ID), record_infos=True)

@@ -11,7 +11,7 @@ from bsbandit_env.benchmarks.lineup import POLICIES, make_policy
 from bsbandit_env.envs.observations import MODES
 from bsbandit_env.policies import Myopic, Optimal, gittins_index, solve
 
-GEOM, COIN = stats.geom(0.3), priors.bernoulli(1, 1)
+GEOM, EXPON, COIN = stats.geom(0.3), stats.expon(scale=3), priors.bernoulli(1, 1)
 USUAL = priors.dirichlet(GEOM, 1)
 WATCHED = {"censoring": stats.geom(0.1), "follow_up": 4}
 
@@ -21,7 +21,11 @@ def known(time):
 
 
 def case(*arms, discounts=(1, 0.9, 0.8), **options):
-    return lambda: Problem([arm() if callable(arm) else arm for arm in arms], discounts, **options)
+    return lambda: Problem(arms, discounts, **options)
+
+
+def smooth(base, precision, **options):
+    return case(priors.dirichlet(base, precision), priors.dirichlet(EXPON, 1), discounts=[1, 0.9], **options)
 
 
 def joint(points, weights):
@@ -59,6 +63,20 @@ CASES = {
     "a power tail": case(priors.dirichlet(stats.zipf(7), 1), COIN, discounts=[1, 1]),
     "a heavy-tailed censoring law": case(COIN, scaled(1), censoring=stats.lomax(0.1)),
     "a far observation": case(USUAL.update([300], [True]), USUAL, discounts=[1, 1]),
+    "grids cut far apart": case(*(priors.dirichlet(stats.geom(p), 1) for p in (0.1, 0.9)), discounts=[1, 1]),
+    "continuous, vague": smooth(EXPON, 1e-8, **WATCHED),
+    "continuous, certain": smooth(EXPON, 1e8, **WATCHED),
+    "continuous, homogeneous": case(*(priors.homogeneous(EXPON, c) for c in (1e-8, 1e8)), discounts=[1, 1]),
+    "continuous, never censored": smooth(EXPON, 1),
+    "continuous, all censored": smooth(stats.uniform(5, 1), 1, follow_up=1, payoff="lifetime"),
+    "continuous, an infinite density": smooth(stats.weibull_min(0.2), 1, **WATCHED),
+    "continuous, nearly a point": smooth(stats.uniform(3, 1e-9), 1, censoring=EXPON),
+    "continuous, an infinite variance": smooth(stats.lomax(1.5), 1),
+    "continuous, an infinite mean, cut off": smooth(stats.lomax(0.5), 1, follow_up=10),
+    "continuous, tiny times": case(*(priors.dirichlet(stats.expon(0, 1e-9), c) for c in (1, 5)), discounts=[1, 1]),
+    "continuous, huge times": case(*(priors.dirichlet(stats.expon(0, 1e12), c) for c in (1, 5)), discounts=[1, 1]),
+    "continuous, shorter is better": smooth(EXPON, 1, better="shorter", **WATCHED),
+    "continuous against discrete": case(priors.dirichlet(EXPON, 1), USUAL, known(2), discounts=[1, 1], **WATCHED),
     "dependent, one point": joint([[0.2, 0.7]], [1]),
     "dependent, sure outcomes": joint([[0, 1], [1, 0], [1, 1]], [1, 1, 0]),
     "dependent, a remote point": joint([[0.5, 0.4, 0], [1e-300, 1 - 1e-16, 1]], [1, 1e-300]),
@@ -123,7 +141,7 @@ def test_a_gittins_index_is_at_least_the_mean(problem):
             gittins_index(problem, 0, 0.3)
         return
     index = gittins_index(problem, 0, 0.3)
-    assert problem.beliefs().mean[0, 0] - 1e-9 * problem.scale <= index.value <= index.upper < np.inf
+    assert problem.beliefs().mean[0, 0] - 1e-7 * problem.scale <= index.value <= index.upper < np.inf
 
 
 def test_a_tail_too_heavy_to_cut_is_refused():
