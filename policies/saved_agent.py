@@ -118,6 +118,7 @@ def read(directory: str | os.PathLike[str], wanted: "ProblemLike | None") -> tup
         zipfile.BadZipFile,
         json.JSONDecodeError,
         pickle.UnpicklingError,
+        EOFError,
         KeyError,
         TypeError,
         RuntimeError,

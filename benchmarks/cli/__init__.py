@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bsbandit_env.benchmarks.cli import advise, compare, paper, scenarios, solve, speed, sweep
+from bsbandit_env.benchmarks.cli import advise, compare, diagnose, paper, scenarios, solve, speed, sweep, train
 
 app = typer.Typer(
     help="Bandits with censored outcomes.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command("compare")(compare.command)
 app.command("sweep")(sweep.command)
 app.command("solve")(solve.command)
+app.command("train")(train.command)
+app.command("diagnose")(diagnose.command)
 app.command("paper")(paper.command)
 app.command("advise")(advise.command)
 app.command("scenarios")(scenarios.command)

@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bsbandit_env.benchmarks.cli.shared import (
+    AsJson,
+    Horizon,
+    Source,
+    heading,
+    load_problem,
+    plain,
+    print_json,
+    print_table,
+)
+
+
+def command(
+    out: Annotated[Path, typer.Option(help="The folder for the agents, their learning curves and a picture of those.")],
+    source: Source = "trial",
+    algo: Annotated[str, typer.Option(help="ppo, a2c, dqn or recurrent-ppo.")] = "ppo",
+    observation: Annotated[
+        str | None, typer.Option(help="belief, counts or last. By default last for recurrent-ppo, else belief.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Steps for each seed; each algorithm has its default.")] = None,
+    seeds: Annotated[int, typer.Option(help="How many agents to train.")] = 1,
+    seed: Annotated[int, typer.Option(help="The first agent's seed.")] = 0,
+    horizon: Horizon = None,
+    shaped: Annotated[bool, typer.Option(help="Train on rewards with the same optimum and less noise.")] = True,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write TensorBoard logs to the folder.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in the folder.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train agents with Stable-Baselines3, and measure their gap to the optimum."""
+    from bsbandit_env.benchmarks.rl import train
+    from bsbandit_env.progress import console
+
+    problem = load_problem(source, horizon)
+    try:
+        run = train(
+            problem,
+            algo,
+            observation,
+            steps=steps,
+            seeds=seeds,
+            seed=seed,
+            out=out,
+            overwrite=overwrite,
+            tensorboard=tensorboard,
+            shaped=shaped,
+        )
+    except KeyboardInterrupt:
+        kept = f" The last checkpoint is in {plain(out)}." if any(out.glob("seed-*/agent.zip")) else ""
+        console().print(f"Interrupted.{kept}")
+        raise typer.Abort from None
+    if as_json:
+        print_json(run.summary())
+        return
+    print(f"{heading(problem)}\n{run.algo} on {run.observation} observations, {run.steps:,} steps, acting greedily")
+    rows = {f"seed {own}": one for own, one in run.scores.items()} | run.baselines
+    print_table(["policy", "gap, as a share of the optimum"], list(rows.items()), left=(0, 1))
+    print(f"The agent in {plain(out)} is that of seed {run.median_seed}{', the median' * (seeds > 1)}.")

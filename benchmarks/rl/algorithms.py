@@ -1,0 +1,120 @@
+"""The algorithms that `train` offers, with their default settings. Those of the two PPOs are tuned on `trial`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
+
+from bsbandit_env.arrays import whole
+from bsbandit_env.beliefs import statistic_width
+from bsbandit_env.benchmarks.rl.vec_env import BanditVecEnv
+from bsbandit_env.envs.core import Episodes, derive_keys
+from bsbandit_env.limits import MAX_BATCH_BYTES, TooLargeError
+from bsbandit_env.policies.base import choose
+from bsbandit_env.policies.saved_agent import Standardise
+from bsbandit_env.problem import Problem
+from bsbandit_env.streams import new_key
+
+_LONGEST_ROLLOUT = 512  # steps of one env between updates
+
+
+class Algorithm(NamedTuple):
+    kind: type[BaseAlgorithm]
+    policy: str
+    observation: str
+    steps: int
+    #: Steps between updates, over all envs.
+    rollout: int
+    #: It falls to a fiftieth of this.
+    learning_rate: float
+    settings: dict[str, Any]
+
+
+_ACTOR = {"gae_lambda": 0.5, "ent_coef": 0.01}
+_FUSED = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+_PPO = _ACTOR | {"n_epochs": 4, "batch_size": 1024, "policy_kwargs": _FUSED}
+_LSTM = _PPO | {"batch_size": 1536, "policy_kwargs": _FUSED | {"lstm_hidden_size": 64}}
+_A2C = _ACTOR | {"normalize_advantage": True, "use_rms_prop": False, "policy_kwargs": _FUSED}
+_DQN = {"batch_size": 512, "gradient_steps": 4, "target_update_interval": 6144, "buffer_size": 200_000}
+
+ALGORITHMS = {
+    "ppo": Algorithm(PPO, "MlpPolicy", "belief", 1_000_000, 6144, 3e-3, _PPO),
+    "a2c": Algorithm(A2C, "MlpPolicy", "belief", 1_000_000, 1536, 3e-3, _A2C),
+    "dqn": Algorithm(DQN, "MlpPolicy", "belief", 1_000_000, 512, 2e-3, _DQN),
+    "recurrent-ppo": Algorithm(RecurrentPPO, "MlpLstmPolicy", "last", 2_000_000, 6144, 3e-3, _LSTM),
+}
+
+
+def algorithm_named(name: str) -> Algorithm:
+    tidy = str(name).strip().lower().replace("_", "-")
+    if tidy not in ALGORITHMS:
+        raise ValueError(f"there is no algorithm {name!r:.80}; use one of {', '.join(ALGORITHMS)}")
+    return ALGORITHMS[tidy]
+
+
+def standardisation(problem: Problem, observation: str) -> dict[str, list[float]]:
+    """The arguments of `Standardise`: each entry's mean and spread under random play."""
+    rng = np.random.default_rng(0)
+    episodes = Episodes(problem, int(np.clip(2**14 // problem.horizon, 8, 1024)), observation)
+    episodes.seed(derive_keys(new_key(rng), episodes.size))
+    # Good policies favour one arm, so each episode has its own leaning.
+    leaning = rng.dirichlet(np.ones(problem.n_arms), episodes.size)
+    seen, moments = episodes.restart(), np.zeros((2, episodes.width))
+    for _ in range(problem.horizon):
+        moments += seen.mean(axis=0, dtype=np.float64), np.square(seen, dtype=np.float64).mean(axis=0)
+        seen = episodes.step(choose(leaning, rng)).observations
+    centre, square = moments / problem.horizon
+    variance = np.maximum(square - centre**2, 0.0)
+    if observation != "last":
+        # Like entries of the statistic share one spread, or a rare outcome's count would be blown up.
+        statistic = variance[-statistic_width(problem.model) :].reshape(-1, 3 if problem.model.counted is None else 1)
+        statistic[:] = statistic.mean(axis=0)
+    spread = np.where(variance > 1e-12 * square, np.sqrt(variance), np.maximum(np.abs(centre), 1.0))
+    return {"centre": centre.tolist(), "spread": spread.tolist()}
+
+
+def build(
+    algorithm: Algorithm,
+    problem: Problem,
+    observation: str,
+    steps: int,
+    seed: int,
+    shaped: bool,
+    changes: Mapping[str, Any],
+) -> tuple[BaseAlgorithm, int]:
+    """An untrained model on its env, and the most steps within `steps` that make whole rollouts (one at least)."""
+    usual = 1 if algorithm.kind is DQN else min(problem.horizon, _LONGEST_ROLLOUT)
+    length = whole("n_steps", changes.get("n_steps", usual), 1)
+    envs = max(1, min(algorithm.rollout, steps) // length)
+    env = BanditVecEnv(problem, envs, observation=observation, shaped=shaped)
+    settings = {"gamma": 1.0, "device": "cpu", **algorithm.settings}
+    settings["learning_rate"] = LinearSchedule(algorithm.learning_rate, algorithm.learning_rate / 50, 1.0)
+    if algorithm.kind is DQN:
+        settings |= {"train_freq": 1, "learning_starts": min(envs * problem.horizon, steps // 2)}
+    else:
+        settings["n_steps"] = length
+    if "batch_size" in settings and algorithm.kind is not DQN:
+        # SB3 wants minibatches that divide the rollout.
+        parts = max(1, round(envs * length / settings["batch_size"]))
+        settings["batch_size"] = envs * length // next(n for n in range(parts, 0, -1) if envs * length % n == 0)
+    settings |= changes
+    stored = 8 * env.envs.episodes.width * settings.get("buffer_size", envs * length)
+    if stored > MAX_BATCH_BYTES:
+        raise TooLargeError(
+            f"the observations to learn from would take {stored / 2**30:,.0f} GB; use observation 'last'"
+        )
+    first = {
+        "features_extractor_class": Standardise,
+        "features_extractor_kwargs": standardisation(problem, observation),
+    }
+    network = algorithm.settings.get("policy_kwargs", {}) | changes.get("policy_kwargs", {})
+    settings["policy_kwargs"] = network if "features_extractor_class" in network else network | first
+    try:
+        model = algorithm.kind(algorithm.policy, env, seed=seed, **settings)
+    except (TypeError, AssertionError) as error:
+        raise ValueError(f"{algorithm.kind.__name__} refuses its settings: {error}") from None
+    return model, max(1, steps // (envs * length)) * envs * length

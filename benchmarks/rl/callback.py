@@ -1,0 +1,90 @@
+"""A Stable-Baselines3 callback that follows the gap to the optimum."""
+
+import pandas as pd
+from stable_baselines3.common.callbacks import BaseCallback
+
+from bsbandit_env.arrays import whole
+from bsbandit_env.benchmarks.comparison import default_episodes
+from bsbandit_env.benchmarks.reference import reference_for
+from bsbandit_env.benchmarks.rl.scoring import Score, score
+from bsbandit_env.policies.agent import Agent
+
+
+class GapCallback(BaseCallback):
+    """Scores the model at the start, every `every` steps and at the end, and logs that under `gap/`.
+
+    The problem and the observation mode are the training env's. Each score is simulated on the same episodes, which no
+    env plays, and leaves the training's random numbers alone. Past the solver's reach the gap is a bracket.
+
+    Args:
+        every: Steps between scores, counted over all envs.
+        episodes: For each score; by default 4,096, or fewer long ones.
+        deterministic: Whether the model acts greedily.
+        seed: Selects the episodes.
+        verbose: 1 prints each score.
+    """
+
+    #: The model as a policy, once training has begun.
+    agent: Agent
+
+    def __init__(
+        self,
+        every: int = 50_000,
+        episodes: int | None = None,
+        deterministic: bool = True,
+        seed: int = 0,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(verbose)
+        self.every, self.seed, self.deterministic = whole("every", every, 1), whole("seed", seed, 0), deterministic
+        self.episodes = None if episodes is None else whole("episodes", episodes, 2)
+        #: Each score so far, by the steps taken.
+        self.scores: dict[int, Score] = {}
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """`scores` as a table, with the column `steps`."""
+        return pd.DataFrame([{"steps": steps} | one.to_dict() for steps, one in self.scores.items()])
+
+    def _init_callback(self) -> None:
+        if not self.training_env.has_attr("episodes"):
+            raise ValueError("GapCallback needs a model that trains on one of this package's envs")
+        observer = self.training_env.get_attr("episodes", 0)[0].observer
+        if self.model.observation_space != observer.space:
+            raise ValueError(
+                "a wrapper changes the env's observations, so the model cannot be scored on the plain ones; of the "
+                "observation wrappers, GapCallback follows VecNormalize alone"
+            )
+        self.agent = Agent(self.model, observer.problem, observer.mode, self.deterministic)
+        # The solver's tables last only while something holds them.
+        self._optimum = reference_for(observer.problem)
+
+    def measure(self) -> None:
+        """Score the model now."""
+        problem, steps = self.agent.problem, self.model.num_timesteps
+        latest = score(
+            problem, self.agent, self.episodes or min(default_episodes(problem), 4096), self.seed, exact=False
+        )
+        self.scores[steps], self._due = latest, (steps // self.every + 1) * self.every
+        if latest.gap_low is None:
+            self.logger.record("gap/gap", latest.gap)
+            self.logger.record("gap/percent", latest.percent)
+        else:
+            self.logger.record("gap/low_percent", latest.share(latest.gap_low))
+            self.logger.record("gap/high_percent", latest.percent)
+        self.logger.record("gap/percent_se", latest.share(latest.gap_se))
+        self.logger.dump(steps)
+        if self.verbose:
+            print(f"{steps:,} steps: gap {latest}")
+
+    def _on_training_start(self) -> None:
+        self.scores = {steps: one for steps, one in self.scores.items() if steps < self.num_timesteps}
+        self.measure()
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps >= self._due:
+            self.measure()
+        return True
+
+    def _on_training_end(self) -> None:
+        self.measure()

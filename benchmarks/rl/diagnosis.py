@@ -1,0 +1,87 @@
+"""Where a policy errs: pull by pull, and in what it makes of its first observation."""
+
+import os
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bsbandit_env.arrays import Floats, whole
+from bsbandit_env.benchmarks.evaluation import require_fit
+from bsbandit_env.benchmarks.moments import Moments
+from bsbandit_env.benchmarks.reference import Optimum
+from bsbandit_env.benchmarks.simulation import Block, spans
+from bsbandit_env.history import Pull
+from bsbandit_env.limits import TooLargeError
+from bsbandit_env.policies.base import Policy
+from bsbandit_env.policies.exact.break_even import find_break_even
+from bsbandit_env.problem import Problem, ProblemLike
+
+_DRAWS = 1024  # of a randomised policy's second action, to tell which is likelier
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    problem: Problem
+    episodes: int
+    #: A row for each pull: `optimal`, the share of decisions that are, and `loss`, the mean of V(s) - Q(s, action),
+    #: each with its standard error. The losses add up to the gap.
+    steps: pd.DataFrame
+    #: A row for each first arm and flag: the worst observation after which the `policy` stays (more often than not),
+    #: the same for the `optimal` one (the paper's d), whether the policy stays after all better ones (`monotone`), and
+    #: how often it pulls that arm `first`. Empty unless there are two arms and two pulls.
+    break_evens: pd.DataFrame
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draw the share of optimal decisions and the loss, pull by pull."""
+        from bsbandit_env.benchmarks.rl.pictures import plot_steps
+
+        plot_steps(self.steps, path)
+
+
+def _choices(policy: Policy, seed: int, history: list[Pull]) -> Floats:
+    """How often the policy pulls each arm after a history that is forced on it."""
+    beliefs = policy.problem.beliefs(1 if getattr(policy, "deterministic", False) else _DRAWS)
+    rng, state = np.random.default_rng(seed), None
+    for pull in history:
+        state = policy.act(beliefs, rng, state)[1]
+        beliefs.update(*(np.full(len(beliefs), part) for part in pull))
+    return np.bincount(policy.act(beliefs, rng, state)[0], minlength=2) / len(beliefs)
+
+
+def _preferences(policy: Policy, seed: int, farthest: float, history: list[Pull]) -> Floats:
+    """Stands in for Q-values, so that the search for the optimal break-even finds the policy's."""
+    if history and history[0].time > farthest:
+        raise TooLargeError("the search ends here")
+    return _choices(policy, seed, history) if history else np.zeros(2)
+
+
+def _break_evens(problem: Problem, policy: Policy, optimum: Optimum, seed: int) -> pd.DataFrame:
+    rows: list[tuple[Any, ...]] = []
+    for arm in range(2 if problem.n_arms == 2 and problem.horizon > 1 else 0):
+        for censored in (False, True):
+            if problem.model.candidates(arm, censored).times.size:
+                best = optimum.solution.break_even(arm, censored)
+                own = find_break_even(problem, partial(_preferences, policy, seed, 4 * best.times[-1]), arm, censored)
+                rows.append((arm, censored, own.switch, best.switch, own.monotone, _choices(policy, seed, [])[arm]))
+    columns = ["arm", "censored", "policy", "optimal", "monotone", "first"]
+    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+
+def diagnose(problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed: int = 0) -> Diagnosis:
+    """Judge each decision of an agent, or of any policy, by the optimal Q-values. Refuses what `solve` refuses."""
+    problem, episodes, seed = Problem.load(problem), whole("episodes", episodes, 2), whole("seed", seed, 0)
+    require_fit(problem, policy)
+    optimum = Optimum(problem)
+
+    def judged(start: int, size: int) -> Moments:
+        losses = Block(problem, None, seed, start, size).play(policy, optimum).losses
+        return Moments.of(np.array([losses == 0, losses]))
+
+    total = reduce(add, (judged(*span) for span in spans(problem, episodes)))
+    columns = {"optimal": total.mean[0], "optimal_se": total.se[0], "loss": total.mean[1], "loss_se": total.se[1]}
+    steps = pd.DataFrame(columns, index=pd.RangeIndex(1, problem.horizon + 1, name="pull"))
+    return Diagnosis(problem, episodes, steps, _break_evens(problem, policy, optimum, seed))

@@ -1,0 +1,72 @@
+"""A policy's gap to the optimum, by the best method that it allows."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from bsbandit_env.benchmarks.comparison import compare
+from bsbandit_env.benchmarks.evaluation import evaluate
+from bsbandit_env.benchmarks.reference import bracket_for, reference_for
+from bsbandit_env.policies.base import Policy
+from bsbandit_env.problem import Problem, ProblemLike
+
+_EXACT_SECONDS = 60.0  # estimated for a policy that reaches every belief; a greedy one reaches few
+
+
+@dataclass(frozen=True)
+class Score:
+    #: The optimum less the policy's value. In a bracket it is the high end: the upper bound less the policy's value.
+    gap: float
+    gap_se: float
+    #: The optimal value or, in a bracket, the upper bound on it.
+    optimum: float
+    #: "exact" sums over beliefs; "simulated" averages V(s) - Q(s, action); "bracket" is past the solver's reach.
+    method: Literal["exact", "simulated", "bracket"]
+    #: What a cut or a grid may have cost the optimum or the exact value.
+    error: float = 0.0
+    #: In a bracket, the low end: the planner's value less the policy's.
+    gap_low: float | None = None
+    gap_low_se: float | None = None
+
+    def share(self, amount: float) -> float:
+        """An amount of payoff as a percentage of the optimum; of 1 if that is 0."""
+        return 100 * amount / (abs(self.optimum) or 1.0)
+
+    @property
+    def percent(self) -> float:
+        return self.share(self.gap)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"percent": self.percent}
+
+    def __str__(self) -> str:
+        high = f"{self.percent:.3g}%" + (f" ± {self.share(self.gap_se):.2g}" if self.method != "exact" else "")
+        if self.gap_low is not None:
+            return f"between {self.share(self.gap_low):.3g}% ± {self.share(self.gap_low_se or 0):.2g} and {high}"
+        error = f"; grid or cut error {self.share(self.error):.1g}%" if self.share(self.error) > 1e-7 else ""
+        return f"{high} ({self.method}{error})"
+
+
+def score(
+    problem: ProblemLike, policy: Policy, episodes: int | None = None, seed: int = 0, *, exact: bool = True
+) -> Score:
+    """The gap of an agent or any policy: summed exactly where that is quick, and otherwise simulated.
+
+    Args:
+        episodes: To simulate; by default 100,000, or fewer long ones. No env ever plays them, whatever its seed.
+        exact: False always simulates.
+    """
+    problem = Problem.load(problem)
+    optimum = reference_for(problem)
+    # On a grid the sum has an error of its own, which can be larger than a good agent's gap.
+    summable = optimum is not None and not optimum.solution.tabulate().lattice.model.discretised
+    if exact and optimum and summable and getattr(policy, "states_probabilities", False):
+        # The sum is refused if it is too large, or if a model that was called greedy turns out to be random.
+        with suppress(ValueError):
+            own = evaluate(problem, policy, max_seconds=_EXACT_SECONDS, progress=False)
+            return Score(max(optimum.value - own.value, 0.0), 0.0, optimum.value, "exact", optimum.error + own.error)
+    row = compare(problem, {"policy": policy}, episodes, seed, progress=False).table.loc["policy"]
+    if optimum:
+        return Score(float(row["gap"]), float(row["gap_se"]), optimum.value, "simulated", optimum.error)
+    high, high_se, low, low_se = map(float, row[["gap_high", "gap_high_se", "gap_low", "gap_low_se"]])
+    return Score(high, high_se, bracket_for(problem, seed).bound.value, "bracket", 0.0, low, low_se)

@@ -1,0 +1,40 @@
+"""Rewards with far less noise that rank every policy as the env's own do."""
+
+import numpy as np
+
+from bsbandit_env.arrays import Floats, Ints
+from bsbandit_env.beliefs import Beliefs
+from bsbandit_env.problem import Problem
+
+
+class Shaping:
+    """Shaped rewards from the posterior means m alone, in units of `unit`. Nothing here knows the solver.
+
+    With a the step's discount and A the sum of the later ones, a pull that moves the means from m to m' pays
+
+        a * (m[arm] - max m) + A * (max m' - max m - w . (m' - m))
+
+    That is the posterior mean in place of the draw, plus the change in the potential A * max m (Ng, Harada and Russell,
+    1999), less a term whose mean is 0 because posterior means are martingales and the weights w are set before the
+    pull. So every policy's expected return is (its value - `offset`) / `unit`.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._discounts = problem.discounts
+        self._later = np.append(np.cumsum(problem.discounts[:0:-1])[::-1], 0.0)
+        prior = problem.beliefs()
+        #: The value of pulling, at every step, the arm that is best under the prior.
+        self.offset = float(problem.discounts.sum() * prior.mean.max())
+        #: The size of what there is to learn, so that one set of hyperparameters serves any unit of time.
+        self.unit = float(min(prior.sd.max(), problem.scale) * np.linalg.norm(problem.discounts) / 4) or 1.0
+
+    def rewards(self, step: int, mean: Floats, sd: Floats, arms: Ints, after: Beliefs) -> Floats:
+        """For pull number `step` of a batch, from its means and standard deviations before the pull."""
+        top = mean.max(axis=1)
+        # Roughly each arm's chance to be the best, which is the slope of the value in its mean.
+        spread = sd.max(axis=1, keepdims=True) / 3 + 1e-9 * self.unit
+        weights = np.exp((mean - top[:, None]) / spread)
+        luck = (weights * (after.mean - mean)).sum(axis=1) / weights.sum(axis=1)
+        cost = top - mean[np.arange(arms.size), arms]
+        shaped: Floats = self._later[step] * (after.mean.max(axis=1) - top - luck) - self._discounts[step] * cost
+        return shaped / self.unit

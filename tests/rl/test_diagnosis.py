@@ -1,0 +1,80 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from scipy import stats
+
+from bsbandit_env import Problem
+from bsbandit_env.benchmarks.rl import OptimalInfo, VectorOptimalInfo, diagnose
+from bsbandit_env.policies import Agent, EpsilonGreedy, Myopic, Optimal, solve
+from tests.rl.conftest import MYOPIC, OPTIMUM, SHORT
+from tests.rl.test_agent import Foreign
+
+
+def test_the_optimal_policy_never_errs():
+    found = diagnose(SHORT, Optimal(SHORT), 1000)
+    assert (found.steps["optimal"] == 1).all()
+    assert (found.steps["loss"] == 0).all()
+    assert found.break_evens["policy"].tolist() == found.break_evens["optimal"].tolist()
+    assert found.break_evens["first"].tolist() == [1, 1, 0, 0]
+
+
+def test_myopics_losses_start_with_delta_and_add_up_to_its_gap():
+    steps = diagnose(SHORT, Myopic(SHORT), 20_000).steps
+    assert (steps.loc[1, "optimal"], steps.loc[1, "loss"]) == (0, pytest.approx(0.055416731499))
+    assert (steps.loc[5, "optimal"], steps.loc[5, "loss"]) == (1, 0)
+    assert steps["loss"].sum() == pytest.approx(OPTIMUM - MYOPIC, abs=4 * steps["loss_se"].sum())
+
+
+@pytest.mark.parametrize(
+    ("problem", "bar", "wanted"), [(SHORT, 3.5, 4), (Problem.named("paper-geometric", 2), 29.5, 30)]
+)
+def test_an_agents_break_even_is_found(problem, bar, wanted):
+    # Arm 0 after a long time, whichever arm showed it.
+    agent = Agent(Foreign(lambda seen: (seen[:, 3] * problem.scale < bar).astype(int)), problem, "last")
+    found = diagnose(problem, agent, 10).break_evens
+    assert found.loc[0, False][["policy", "monotone"]].tolist() == [wanted, True]
+    assert found.loc[0, False]["optimal"] == solve(problem).break_even(0).switch
+    assert not found.loc[1, False]["monotone"]
+
+
+def test_a_randomised_policy_breaks_even_where_its_likelier_action_does():
+    own, greedy = (diagnose(SHORT, policy, 10).break_evens for policy in (EpsilonGreedy(SHORT), Myopic(SHORT)))
+    assert own["policy"].tolist() == greedy["policy"].tolist()
+
+
+def test_three_arms_have_losses_but_no_break_evens():
+    problem = Problem([*SHORT.arms, SHORT.arms[0]], [1, 1, 1], follow_up=3)
+    found = diagnose(problem, EpsilonGreedy(problem, epsilon=1), 1000)
+    assert found.break_evens.empty
+    assert (found.steps["loss"] > 0).all()
+
+
+def test_the_wrapper_gives_the_solvers_q_values_and_each_actions_loss():
+    env, solution = OptimalInfo(gym.make("BetaStacyBandit-v0", problem=SHORT)), solve(SHORT)
+    info = env.reset(seed=0)[1]
+    assert (info["q"].max(), info["loss"]) == (pytest.approx(OPTIMUM), 0)
+    for action in [1, 0, 0, 1, 0]:
+        q = solution.q(env.unwrapped.history)
+        assert info["q"] == pytest.approx(q)
+        assert info["losses"] == pytest.approx(q.max() - q)
+        info = env.step(action)[-1]
+        assert info["loss"] == pytest.approx(q.max() - q[action])
+    assert not info["q"].any()
+    with pytest.warns(UserWarning, match="different from the unwrapped"):
+        check_env(env, skip_render_check=True)
+
+
+@pytest.mark.parametrize(("mode", "steps"), [("NextStep", 12), ("SameStep", 10)])
+def test_the_vector_wrappers_losses_add_up_to_the_gap(mode, steps):
+    envs = VectorOptimalInfo(gym.make_vec("BetaStacyBandit-v0", 5000, problem=SHORT, autoreset_mode=mode))
+    seen, total, policy = envs.reset(seed=0)[0], np.zeros(5000), Myopic(SHORT, seed=0)
+    for _ in range(steps):
+        seen, *_, info = envs.step(policy.predict(seen)[0])
+        total += info["loss"] / 2
+    assert total.mean() == pytest.approx(OPTIMUM - MYOPIC, abs=4 * stats.sem(total))
+
+
+def test_the_wrapper_refuses_another_env():
+    with pytest.raises(ValueError, match="not one of this package's envs"):
+        OptimalInfo(gym.make("CartPole-v1"))

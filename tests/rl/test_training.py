@@ -1,0 +1,197 @@
+import json
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from stable_baselines3 import PPO
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from bsbandit_env import Problem, priors
+from bsbandit_env.benchmarks import evaluate
+from bsbandit_env.benchmarks.cli import main
+from bsbandit_env.benchmarks.rl import BanditVecEnv, GapCallback, plot_curves, score, train
+from bsbandit_env.benchmarks.simulation import Block
+from bsbandit_env.policies import Agent, Solution
+from tests.rl.conftest import MYOPIC, OPTIMUM, SHORT
+
+TINY = ["train", "trial", "--horizon", "5", "--steps", "100"]
+
+
+@pytest.fixture
+def bsbandit(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bsbandit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_small_ppo_beats_myopic(trained):
+    run, _ = trained
+    for seed, agent in run.agents.items():
+        gap = OPTIMUM - evaluate(SHORT, agent).value
+        assert 0 <= gap < (OPTIMUM - MYOPIC) / 3
+        assert (run.scores[seed].method, run.scores[seed].gap) == ("exact", pytest.approx(gap))
+
+
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 60_000), ("dqn", 30_000), ("recurrent-ppo", 31_000)])
+def test_the_other_algorithms_learn(algo, steps):
+    coins = Problem([priors.bernoulli(1, 1)] * 2, np.ones(3))
+    run = train(coins, algo, steps=steps, progress=False)
+    # Any rule that ignores the outcomes earns 3/2, and the optimum is 5/3.
+    assert run.score.gap < (5 / 3 - 3 / 2) / 3
+
+
+def test_the_folder_holds_the_run(trained):
+    run, out = trained
+    summary = json.loads((out / "run.json").read_text())
+    assert [(one["seed"], one["gap"]) for one in summary["seeds"]] == [(k, run.scores[k].gap) for k in (0, 1)]
+    assert score(SHORT, Agent.load(out, SHORT)).gap == max(one.gap for one in run.scores.values())
+    curve = pd.read_csv(out / "curves.csv").query("seed == 1")
+    assert curve["steps"].iloc[[0, -1]].tolist() == [0, run.steps]
+    assert run.steps <= 50_000
+    logged = EventAccumulator(str(out / "seed-1")).Reload().Scalars("gap/percent")
+    assert {event.step: event.value for event in logged} == pytest.approx(dict(curve[["steps", "percent"]].to_numpy()))
+    assert (out / "learning-curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_seed_decides_the_agent_and_the_solvers_answers_do_not(monkeypatch):
+    def weights(seed):
+        return train(SHORT, steps=1000, seed=seed, progress=False).agent.model.policy.parameters_to_vector()
+
+    first = weights(0)
+    assert not np.array_equal(first, weights(1))
+    monkeypatch.setattr(Solution, "q_values", lambda _, beliefs: -beliefs.mean)
+    assert np.array_equal(first, weights(0))
+
+
+def test_scoring_episodes_are_not_training_ones():
+    env = BanditVecEnv(SHORT, 64, seed=0)
+    env.reset()
+    assert not np.isin(env.envs.episodes.true_means()[:, 1], Block(SHORT, None, 0, 0, 64).true_means).any()
+
+
+def test_the_callback_follows_a_users_own_loop_and_leaves_it_unchanged(tmp_path):
+    def learn(callback):
+        env = gym.make("BetaStacyBandit-v0", problem="bernoulli", horizon=4, observation="last")
+        return PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(128, callback)
+
+    callback = GapCallback(every=50, episodes=500, deterministic=False)
+    np.testing.assert_array_equal(*(learn(one).policy.parameters_to_vector() for one in (callback, None)))
+    assert callback.curve["steps"].tolist() == [0, 50, 100, 128]
+    assert callback.agent.observation == "last"
+    # An untrained actor tosses a coin, which earns 2 of the optimal 41/18.
+    assert callback.scores[0].gap == pytest.approx(41 / 18 - 2, abs=4 * callback.scores[0].gap_se)
+    plot_curves(callback.agent.problem, [callback.curve], tmp_path / "curve.svg", name="my $agent$")
+    assert "Thompson" in (tmp_path / "curve.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (lambda: gym.make("CartPole-v1"), "this package's envs"),
+        (lambda: gym.wrappers.NormalizeObservation(gym.make("BetaStacyBandit-v0")), "changes the env's observations"),
+    ],
+)
+def test_the_callback_refuses_an_env_that_it_cannot_score(env, message):
+    with pytest.raises(ValueError, match=message):
+        PPO("MlpPolicy", env()).learn(1, GapCallback())
+
+
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    [
+        (lambda: Problem.named("feldman", 4), "exact"),
+        (lambda: Problem([priors.discrete([1], [0], times=[2])] * 2, [1, 1]), "exact"),
+        (lambda: Problem.named("paper-exponential", 2), "simulated"),
+        (lambda: Problem.named("many-arms", 10), "bracket"),
+    ],
+    ids=["dependent", "nothing to learn", "continuous", "many arms"],
+)
+def test_every_kind_of_problem_trains_and_loads(problem, method, tmp_path):
+    run = train(problem(), steps=600, out=tmp_path, progress=False)
+    assert run.score.method == method
+    assert Agent.load(tmp_path).problem == problem()
+    assert np.isfinite(run.agent.model.policy.parameters_to_vector()).all()
+    assert (run.score.gap_low is None) == (method != "bracket")
+    assert (run.score.gap_low or 0) <= run.score.gap
+
+
+def test_a_run_is_replaced_only_on_request(trained, tmp_path, bsbandit):
+    out = Path(shutil.copytree(trained[1], tmp_path / "run"))
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+    status, _, error = bsbandit(*TINY, "--out", out)
+    assert (status, "--overwrite" in error) == (2, True)
+    assert bsbandit(*TINY, "--out", out, "--overwrite", "--observation", "beliefs")[0] == 2
+    assert contents(out) == before
+    status, printed, _ = bsbandit(*TINY, "--out", out, "--overwrite", "--json")
+    assert (status, json.loads(printed)["steps"]) == (0, 100)
+    kept = {"agent.zip", "curves.csv", "learning-curves.png", "notes.txt", "run.json", "seed-0/agent.zip"}
+    assert set(contents(out)) == kept
+
+
+def test_ctrl_c_keeps_the_last_checkpoint(tmp_path, bsbandit, monkeypatch):
+    update = PPO.train
+
+    def interrupted(model):
+        if model.num_timesteps > 15_000:
+            raise KeyboardInterrupt
+        update(model)
+
+    monkeypatch.setattr(PPO, "train", interrupted)
+    status, _, error = bsbandit(*TINY[:-1], 100_000, "--out", tmp_path)
+    assert (status, "last checkpoint" in error) == (130, True)
+    last = pd.read_csv(tmp_path / "curves.csv").iloc[-1]
+    assert last["steps"] > 10_000
+    assert score(SHORT, Agent.load(tmp_path), 4096, exact=False).gap == pytest.approx(last["gap"])
+    assert (tmp_path / "learning-curves.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"algo": "sac"}, "no algorithm 'sac'"),
+        ({"seeds": 0}, "seeds is 0"),
+        ({"seed": 2**32}, "seed is"),
+        ({"steps": -5}, "steps is -5"),
+        ({"settings": {"n_steps": 0}}, "n_steps is 0"),
+        ({"settings": {"learnig_rate": 1}}, "learnig_rate"),
+        ({"tensorboard": True, "out": None}, "need a folder"),
+        ({"out": __file__}, "is a file"),
+        ({"problem": Problem([priors.beta_stacy(stats.geom(0.3), lambda t: 1 + t)] * 2, [1], follow_up=3)}, "function"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        train(**{"problem": SHORT, "out": tmp_path} | options)
+    assert not contents(tmp_path)
+
+
+def test_the_diagnose_command(trained, tmp_path, bsbandit):
+    run, out = trained
+    found = json.loads(bsbandit("diagnose", out, "--episodes", 20_000, "--json", "--plot", tmp_path / "errors.png")[1])
+    assert (found["greedy"], found["gap"]) == (True, run.score.gap)
+    steps = pd.DataFrame(found["steps"])
+    assert steps["loss"].sum() == pytest.approx(run.score.gap, abs=4 * steps["loss_se"].sum())
+    assert (tmp_path / "errors.png").exists()
+    printed = bsbandit("diagnose", out, "--episodes", 100, "--sample")[1]
+    assert "Sampling agent's gap" in printed
+    assert printed.count("censored") == 2
+
+
+def test_the_example_trains_an_agent_that_beats_myopic():
+    names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_agent.py"))
+    assert score(names["problem"], names["agent"]).percent < 0.5

@@ -1,0 +1,103 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import stats
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from bsbandit_env import Problem
+from bsbandit_env.benchmarks import evaluate
+from bsbandit_env.benchmarks.rl import BanditVecEnv
+from bsbandit_env.policies import EpsilonGreedy, Myopic, Optimal
+from tests.rl.conftest import MYOPIC, SHORT
+
+
+def returns(env, policy):
+    observations, total = env.reset(), 0
+    for _ in range(env.problem.horizon):
+        observations, rewards, _, infos = env.step(policy.predict(observations)[0])
+        total = total + rewards.astype(float)
+    return total, np.array([info["episode"]["r"] for info in infos])
+
+
+@pytest.mark.parametrize("observation", ["belief", "counts", "last"])
+def test_its_first_env_steps_as_sb3s_own_wrapping_of_the_single_env(observation):
+    ours = BanditVecEnv(SHORT, 3, observation=observation, seed=7)
+    theirs = make_vec_env("BetaStacyBandit-v0", 1, 7, env_kwargs={"problem": SHORT, "observation": observation})
+    np.testing.assert_array_equal(ours.reset()[:1], theirs.reset())
+    for actions in np.random.default_rng(0).integers(0, 2, (17, 3)):
+        (*got, infos), (*wanted, (info,)) = ours.step(actions), theirs.step(actions[:1])
+        for one, other in zip(got, wanted, strict=True):
+            np.testing.assert_array_equal(one[:1], other, strict=True)
+        if "episode" in info:
+            assert infos[0]["episode"]["r"] == pytest.approx(info["episode"]["r"])
+            assert infos[0].pop("episode")["l"] == info.pop("episode")["l"]
+        np.testing.assert_equal(infos[0], info)
+
+
+def test_nearby_seeds_share_no_episodes():
+    def truths(seed):
+        env = BanditVecEnv(SHORT, 16, seed=seed)
+        env.reset()
+        return {arms[1].mean() for arms in env.get_attr("truth")}
+
+    assert truths(0) == truths(0)
+    assert len(truths(0) | truths(1)) == 32
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [SHORT, SHORT.replace(payoff="restricted", better="shorter"), Problem.named("kelley", horizon=5)],
+    ids=["trial", "shorter", "dependent"],
+)
+@pytest.mark.parametrize("rule", [Optimal, lambda problem: EpsilonGreedy(problem, epsilon=0.6, seed=0)])
+def test_shaping_keeps_each_policys_value_with_less_noise(problem, rule):
+    env, policy = BanditVecEnv(problem, 20_000, shaped=True, seed=0), rule(problem)
+    shaped, true = returns(env, policy)
+    shaped, value = env.shaping.offset + env.shaping.unit * shaped, evaluate(problem, policy).value
+    assert shaped.mean() == pytest.approx(value, abs=4 * stats.sem(shaped))
+    assert true.mean() == pytest.approx(value, abs=4 * stats.sem(true))
+    assert shaped.std() < true.std() / 2
+
+
+def test_evaluate_policy_takes_our_policies_and_reports_true_returns():
+    mean, sd = evaluate_policy(Myopic(SHORT, seed=0), BanditVecEnv(SHORT, 500, shaped=True, seed=0), 4000)
+    assert mean == pytest.approx(MYOPIC, abs=4 * sd / 4000**0.5)
+
+
+def test_plain_ppo_trains_on_the_id():
+    model = PPO("MlpPolicy", "BetaStacyBandit-v0", n_steps=64, n_epochs=1, seed=0).learn(64)
+    assert [episode["l"] for episode in model.ep_info_buffer] == [12] * 5
+
+
+def test_subprocess_workers_play_the_same_episodes():
+    apart = make_vec_env("bsbandit_env:BetaStacyBandit-v0", 1, 3, vec_env_cls=SubprocVecEnv)
+    try:
+        rewards = [
+            evaluate_policy(Myopic("trial", seed=0), env, 3, return_episode_rewards=True)[0]
+            for env in (apart, BanditVecEnv("trial", 1, seed=3))
+        ]
+    finally:
+        apart.close()
+    assert rewards[0] == pytest.approx(rewards[1])
+
+
+def test_it_renders():
+    env = BanditVecEnv(SHORT, 2, render_mode="rgb_array")
+    env.reset()
+    assert env.render().size == 2 * env.env_method("render", indices=1)[0].size
+
+
+def test_misuse_is_refused():
+    with pytest.raises(ValueError, match="fixed true arms"):
+        BanditVecEnv(SHORT, truth=[stats.geom(0.3)] * 2, shaped=True)
+    env = BanditVecEnv(SHORT, 2, shaped=True)
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step([0, 1])
+    env.reset()
+    with pytest.raises(ValueError, match="the action is 2"):
+        env.step([0, 2])
+    with pytest.raises(ValueError, match="no single envs"):
+        env.set_attr("problem", None)
