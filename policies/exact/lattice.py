@@ -117,6 +117,16 @@ def locate(index: Index, stats: Any, row: int, scratch: Scratch) -> int:
 
 
 @inline
+def place_of(index: Index, depth: int, scratch: Scratch) -> int:
+    """Where a located belief is in its layer."""
+    place = 0
+    for arm in range(index.widths.size):
+        place = place * level_size(index, arm, scratch.pulls[arm]) + scratch.ranks[arm]
+    block = rank(index, scratch.pulls, scratch.pulls.size)
+    return place + index.offsets[index.first_block[depth] + block]  # type: ignore[no-any-return]
+
+
+@inline
 def find_children(index: Index, stats: Any, row: int, depth: int, arm: int, scratch: Scratch) -> None:
     """Fill in the places in the next layer that the outcomes of `arm` lead to, from a located belief."""
     kinds = index.widths[arm]

@@ -1,21 +1,22 @@
 """Backward induction over a lattice, and Q-values read from the result."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs, Ledger
-from bsbandit_env.compiled import Threads, kernel
+from bsbandit_env.compiled import Threads, inline, kernel
 from bsbandit_env.models.joint import JointModel
 from bsbandit_env.policies.exact.joint import JointSteps
-from bsbandit_env.policies.exact.lattice import Index, Lattice, Scratch, find_children, layer_size, locate
+from bsbandit_env.policies.exact.lattice import Index, Lattice, Scratch, find_children, layer_size, locate, place_of
 from bsbandit_env.policies.exact.product import ProductSteps, best_after
 from bsbandit_env.progress import progress
 from bsbandit_env.protocols import MEAN, FiniteModel, forecast
 
 _TASK = 200_000  # fewer terms than this are not worth a thread
+_NOTED = 2**21  # Q-values
 
 
 def _steps(model: FiniteModel) -> type[ProductSteps | JointSteps]:
@@ -45,6 +46,30 @@ def sweep_cost(model: FiniteModel, horizon: int, keep: bool) -> tuple[float, flo
     return 8.0 * (stored + layer_size(model.n_arms + 1, depth)) + tables, seconds + 2e-9 * stored
 
 
+class _Notes(NamedTuple):
+    """Simulations meet the early beliefs again and again, so their Q-values are noted."""
+
+    #: A row for each of the first beliefs; 0 until it is met. Threads that race write the same numbers.
+    q: Floats
+    #: The row of each belief in a batch, or -1.
+    rows: Ints
+
+
+@inline
+def _recall(
+    index: Index, ledger: Ledger, stats: Any, scratch: Scratch, starts: Ints, notes: _Notes, out: Floats
+) -> None:
+    for row in range(out.shape[0]):
+        depth, at = ledger.clock[row], -1
+        if depth < starts.size and starts[depth] < len(notes.q) and locate(index, stats, row, scratch) == depth:
+            at = starts[depth] + place_of(index, depth, scratch)
+        notes.rows[row] = at if at < len(notes.q) else -1
+    # In a loop of their own, the cache misses overlap.
+    for row in range(out.shape[0]):
+        for arm in range(out.shape[1]):
+            out[row, arm] = notes.q[notes.rows[row], arm] if notes.rows[row] >= 0 else 0.0
+
+
 @kernel
 def _q_values(
     index: Index,
@@ -54,12 +79,18 @@ def _q_values(
     discounts: Floats,
     starts: Ints,
     values: Floats,
+    notes: _Notes,
     out: Floats,
 ) -> None:
     """A belief that has seen an outcome that cannot happen is not on the lattice, and gets NaN."""
     arms = out.shape[1]
+    _recall(index, ledger, stats, scratch, starts, notes, out)
     for row in range(out.shape[0]):
-        depth = ledger.clock[row]
+        depth, recalled = ledger.clock[row], True
+        for arm in range(arms):
+            recalled &= out[row, arm] != 0
+        if recalled:
+            continue
         for arm in range(arms):
             out[row, arm] = discounts[depth] * ledger.moments[row, arm, MEAN] if depth < discounts.size else 0.0
         if depth + 1 >= discounts.size:
@@ -81,6 +112,8 @@ def _q_values(
                 out[row, arm] += discounts[depth + 1] * best_after(
                     scratch.chances, scratch.after, index.widths[arm], rival
                 )
+            if notes.rows[row] >= 0:
+                notes.q[notes.rows[row], arm] = out[row, arm]
 
 
 class Values:
@@ -95,6 +128,7 @@ class Values:
         sizes = np.array(self.lattice.sizes)
         self._starts = np.cumsum(sizes) - sizes if keep else np.arange(sizes.size)[::-1] % 2 * sizes[-1]
         self._values = np.empty((self._starts + sizes).max())
+        self._noted = np.zeros((keep * min(self._values.size, _NOTED // model.n_arms), model.n_arms))
         if self.lattice.depth:
             self._sweep(show_progress and sweep_cost(model, discounts.size, keep)[1] > 3)
         #: The Q-values of the first pull.
@@ -119,8 +153,6 @@ class Values:
     def q(self, beliefs: Beliefs) -> Floats:
         """The Q-values at beliefs under the lattice's own model."""
         out, lattice = np.empty(beliefs.pulls.shape), self.lattice
-        scratch = lattice.scratch()
-        _q_values(
-            lattice.index, beliefs.ledger, beliefs.stats, scratch, self.discounts, self._starts, self._values, out
-        )
+        tables = self.discounts, self._starts, self._values, _Notes(self._noted, np.empty(len(out), np.int64))
+        _q_values(lattice.index, beliefs.ledger, beliefs.stats, lattice.scratch(), *tables, out)
         return out
