@@ -1,0 +1,129 @@
+"""Fixed true arms: the analysis of each trial against lifelines, and the operating characteristics."""
+
+import numpy as np
+import pytest
+from lifelines import KaplanMeierFitter
+from lifelines.statistics import multivariate_logrank_test
+from scipy import stats
+
+from bsbandit_env import Problem, priors
+from bsbandit_env.benchmarks import compare
+from bsbandit_env.benchmarks.analysis import Analyst
+from bsbandit_env.benchmarks.lineup import lineup
+from bsbandit_env.policies import Myopic
+from bsbandit_env.study import Study
+from tests.reports.test_compare import within
+
+
+def trials(n_arms, tied, count=6):
+    rng, shape = np.random.default_rng(n_arms), (14, count)
+    times = rng.integers(0, 6, shape).astype(float) if tied else rng.exponential(3, shape)
+    arms = rng.integers(n_arms, size=shape)
+    arms[:, 0] = np.maximum(arms[:, 0], n_arms > 2)
+    return arms, times, rng.random(shape) < 0.3
+
+
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("n_arms", [2, 4])
+def test_the_log_rank_test_is_lifelines(n_arms, tied):
+    arms, times, censored = trials(n_arms, tied)
+    expected = [
+        multivariate_logrank_test(t, a, ~c).p_value for a, t, c in zip(arms.T, times.T, censored.T, strict=True)
+    ]
+    assert Analyst(Study(), n_arms)(arms, times, censored).p_values == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_trial_with_nothing_to_compare_rejects_nothing():
+    arms = np.array([[0, 0, 0], [0, 1, 1], [0, 1, 1]])
+    times = np.array([[1.0, 1, 2], [2, 2, 2], [3, 3, 2]])
+    found = Analyst(Study(), 2)(arms, times, np.array([[False, True, False]] * 3))
+    assert found.p_values.tolist() == [1, 1, 1]
+    assert np.isnan(found.means[0, 1])
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        Study(stats.geom(0.2), 4),
+        Study(stats.expon(scale=5)),
+        Study(stats.geom(0.2), 4, "restricted", "shorter"),
+        Study(stats.geom(0.2), payoff="lifetime"),
+    ],
+)
+def test_estimated_means_are_areas_under_lifelines_curves(study):
+    arms, times, censored = trials(2, tied=True, count=3)
+    for row, found in enumerate(Analyst(study, 2)(arms, times, censored).means):
+        for arm in (0, 1):
+            own = arms[:, row] == arm
+            curve = KaplanMeierFitter().fit(times[own, row], ~censored[own, row])
+            end = times[own, row].max() if study.payoff == "lifetime" else min(study.limit, 150)
+            grid = np.linspace(0, end, 300 * int(end) + 1)
+            middles = (grid[1:] + grid[:-1]) / 2
+            area = np.diff(grid) @ (curve.survival_function_at_times(middles).to_numpy() * study.weight(middles))
+            assert found[arm] == pytest.approx(study.sign * area, abs=1e-5)
+
+
+def test_the_optimal_policy_under_a_fixed_truth_matches_jacko():
+    found = compare("bernoulli", lineup(Problem.named("bernoulli"), ["optimal"]), 8000, truth=[0.3, 0.5])
+    row, measures = found.table.loc["optimal"], found.operating.table
+    assert list(found.table.index) == ["optimal"]
+    assert np.isnan(row["gap"])
+    assert within(row, "payoff", 27.667781619675)
+    assert row["payoff_se"] ** 2 * 8000 == pytest.approx(23.650456467947, rel=0.08)
+    assert within(measures.loc["optimal"], "worse_arm", (30 - 27.667781619675) / 0.2)
+    assert found.operating.against_equal.loc["optimal", "power"] == pytest.approx(-measures["power"].diff().iloc[1])
+    # Arms are left after bad luck, which is then never corrected.
+    assert (found.operating.arms.loc["optimal", "bias"] < -4 * found.operating.arms.loc["optimal", "bias_se"]).all()
+
+
+def enumerated(first, second, patients, alpha):
+    """Under equal randomisation, by summing over 2 x 2 tables: the chances of rejecting and of picking arm 1."""
+    n, a, b = (axis.ravel() for axis in np.indices([patients + 1] * 3))
+    m = patients - n
+    chance = stats.binom.pmf(n, patients, 0.5) * stats.binom.pmf(a, n, first) * stats.binom.pmf(b, m, second)
+    margins = n * m * (a + b) * (patients - a - b)
+    statistic = (patients - 1) * (a * m - b * n) ** 2 / np.where(margins > 0, margins, np.inf)
+    lead = np.sign((b + 1) * (n + 2) - (a + 1) * (m + 2))
+    return chance @ (statistic > stats.chi2.isf(alpha, 1)), chance @ (lead + 1) / 2
+
+
+def test_equal_randomisation_has_the_characteristics_that_enumeration_gives():
+    problem = Problem.named("bernoulli", 16)
+    found = compare(problem, {"myopic": Myopic(problem)}, 20_000, truth=[0.2, 0.6], alpha=0.1).operating
+    equal, (power, picks) = found.table.loc[found.baseline], enumerated(0.2, 0.6, 16, 0.1)
+    assert within(equal, "worse_arm", 8)
+    assert within(equal, "power", power)
+    assert within(equal, "picks_best", picks)
+    assert within(equal, "type_1_error", enumerated(0.2, 0.2, 16, 0.1)[0])
+    assert (found.against_equal.loc[found.baseline] == 0).all()
+    arm, sizes = found.arms.loc[found.baseline, "arm 0"], np.arange(17)
+    assert within(arm, "bias", 0)
+    assert within(arm, "posterior_bias", stats.binom.pmf(sizes, 16, 0.5) @ ((1 + 0.2 * sizes) / (2 + sizes)) - 0.2)
+
+
+def test_the_null_has_a_type_i_error_and_no_power(short):
+    policies, control = lineup(short, ["thompson"]), stats.geom(0.3)
+    null = compare(short, policies, 3000, truth=[control, stats.nbinom(1, 0.3, loc=1)])
+    other = compare(short, policies, 3000, truth=[control, stats.geom(0.1)])
+    assert null.operating.null
+    assert null.operating.table[["power", "picks_best"]].isna().all(axis=None)
+    assert (null.operating.table["worse_arm"] == 0).all()
+    assert null.operating.table["type_1_error"].tolist() == other.operating.table["type_1_error"].tolist()
+    assert "power" not in str(null)
+
+
+def test_a_wrong_prior_can_keep_myopic_off_the_best_arm():
+    problem = Problem([priors.bernoulli(1, 50), priors.bernoulli(50, 50)], np.ones(10))
+    found = compare(problem, {"myopic": Myopic(problem)}, 200, truth=[0.9, 0.3]).operating
+    assert found.table.loc["myopic", ["worse_arm", "picks_best", "power"]].tolist() == [10, 0, 0]
+    untried = found.arms.loc["myopic", "arm 0"]
+    assert (untried["untried"], np.isnan(untried["bias"])) == (1, True)
+    assert untried["posterior_bias"] == pytest.approx(1 / 51 - 0.9)
+
+
+def test_a_null_that_the_priors_rule_out_is_said_to_be_missing():
+    bases = [stats.randint(1, 4), stats.randint(2, 6)]
+    problem = Problem([priors.dirichlet(base, 1) for base in bases], np.ones(6))
+    found = compare(problem, {"myopic": Myopic(problem)}, 50, truth=bases)
+    assert found.operating.table["type_1_error"].isna().all()
+    assert "There is no type I error" in found.to_markdown()
