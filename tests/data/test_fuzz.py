@@ -27,6 +27,7 @@ JOINT = {
     "successes": [1, 0],
     "failures": [0, 2],
 }
+MEDIANS = {"discounts": [1, 0.5], "follow_up": 9, "arms": [{"median": m, "sample_size": 2} for m in (3, 4)]}
 
 
 def damage(text, rng):
@@ -105,7 +106,7 @@ def places(data):
             yield from places(data[key])
 
 
-@pytest.mark.parametrize("clean", [tomllib.loads(PROBLEM), tomllib.loads(WITH_DATA), JOINT], ids=range(3))
+@pytest.mark.parametrize("clean", [tomllib.loads(PROBLEM), tomllib.loads(WITH_DATA), JOINT, MEDIANS], ids=range(4))
 def test_a_problem_with_any_value_anywhere(tmp_path, monkeypatch, clean):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "trial.csv").write_text(CLEAN)

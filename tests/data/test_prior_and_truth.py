@@ -122,3 +122,10 @@ def test_the_env_pays_minus_the_time_where_shorter_is_better(payoff):
         returns.append(np.array([env.step(t % 2)[1] for t in range(12)]))
     assert returns[0].sum() > 0
     np.testing.assert_allclose(returns[1], -returns[0])
+
+
+def test_the_data_are_a_truth_as_they_stand_for_priors_stated_as_medians():
+    arms = [{"median": 3, "sample_size": 2}] * 2
+    problem = Problem.from_dict({"horizon": 6, "follow_up": 5, "payoff": "restricted", "arms": arms})
+    row = compare(problem, {"equal": EqualRandomisation(problem)}, 2000, truth=DATA).table.loc["equal"]
+    assert row.payoff == pytest.approx(3 * sum(DATA.kaplan_meier(k).mean(5) for k in range(2)), abs=4 * row.payoff_se)

@@ -1,11 +1,12 @@
 import re
+import tomllib
 
 import pytest
 from scipy import stats
 
 from bsbandit_env import Problem, TooLargeError, priors, read_trial
 from bsbandit_env.limits import MAX_FILE_BYTES
-from tests.data.shared import CLEAN, COLUMNS, PROBLEM, WITH_DATA
+from tests.data.shared import CLEAN, COLUMNS, EXAMPLES, PROBLEM, WITH_DATA
 
 
 @pytest.fixture
@@ -74,6 +75,24 @@ def test_a_large_file_is_refused(tmp_path):
         Problem.load(tmp_path / "large.toml")
 
 
+def test_a_median_and_a_sample_size_mean_what_they_say():
+    arm = Problem.load(EXAMPLES / "design.toml").arms[0]
+    assert arm.survival(8) == pytest.approx(0.5)
+    # It is worth 20 patients, of whom 10 outlive the median.
+    assert arm.update([1, 2, 9]).survival(8) == pytest.approx(11 / 23)
+
+
+def test_data_update_the_arms_of_the_file(load):
+    arms = "[[arms]]\nmedian = 8\nsample_size = 2\n" * 2
+    content = WITH_DATA.replace("sample_size = 2\n", "")
+    problem = load(content + arms)
+    assert problem.labels == ("drug", "placebo")
+    assert problem.arms[0].survival(8) == pytest.approx(3 / 5)
+    assert problem.arms[1].survival(0) == pytest.approx(3 / 4)
+    with pytest.raises(ValueError, match="belongs to the default prior"):
+        load(WITH_DATA + arms)
+
+
 def test_the_file_overrides_what_the_data_would_set(load, tmp_path):
     problem = load('payoff = "observed"\ncensoring = { name = "geom", p = 0.5 }\nbetter = "shorter"\n' + WITH_DATA)
     assert (problem.payoff, problem.censoring.mean(), problem.better, problem.name) == (
@@ -84,3 +103,9 @@ def test_the_file_overrides_what_the_data_would_set(load, tmp_path):
     )
     data = read_trial(tmp_path / "trial.csv", **COLUMNS)
     assert load(WITH_DATA + "median = 4") == data.problem(3, 10, sample_size=2, median=4)
+
+
+def test_every_problem_file_in_the_manual_loads(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    blocks = re.findall(r"```toml\n(.*?)```", (EXAMPLES.parent / "docs" / "data.md").read_text(), re.DOTALL)
+    assert [Problem.from_dict(tomllib.loads(block)).n_arms for block in blocks] == [2, 2, 2]
