@@ -108,7 +108,8 @@ class ContinuousArm(Arm[Centred]):
         if base.high < math.inf:
             return np.append(base.high - max(base.high - start, 0) * 2.0 ** -np.arange(34), base.high)
         origin = max(start, self._median)
-        times = origin + origin * 2.0 ** np.arange(-44, 500, 0.5)
+        with np.errstate(over="ignore"):
+            times = origin + origin * 2.0 ** np.arange(-44, 500, 0.5)
         times = np.append(times[times < _LATEST], max(_LATEST, 2 * origin))
         level, near = np.maximum(base.log_survival(np.array([start, origin])), -1e300)
         kept = [np.array([start, origin])]
