@@ -3,24 +3,24 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bsbandit_env.arrays import Floats, positive, whole
+from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.compiled import Threads
-from bsbandit_env.envs.core import Episodes, derive_keys
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.planning.planner import Planner
-from bsbandit_env.policies.planning.relaxation import Relaxation
+from bsbandit_env.policies.planning.relaxation import Relaxation, imagine_pulls, sample_seconds
 from bsbandit_env.problem import Problem, ProblemLike
-from bsbandit_env.protocols import MEAN, FiniteModel
-from bsbandit_env.streams import new_key
+from bsbandit_env.protocols import MEAN, NEWS, FiniteModel
 
 _FEWEST = 100  # samples from which a standard error is worth stating
 _GRID_TOLERANCE = 1e-5
 _MOST_EFFORT = 64
+# The work of one core that each of the three means may take.
+_CLAIRVOYANT_SECONDS, _REGRET_SECONDS, _LEAD_SECONDS = 6, 12, 24
 
 
 @dataclass(frozen=True)
@@ -54,51 +54,55 @@ class _Mean(NamedTuple):
         return float(samples.mean()), float(samples.std(ddof=1) / math.sqrt(samples.size))
 
 
-def _batch(problem: Problem) -> int:
-    return max(1, min(4096, 2**26 // problem.model.row_bytes))
+def _batch(model: FiniteModel) -> int:
+    return max(1, min(4096, 2**24 // model.row_bytes))
 
 
-def _clairvoyant(problem: Problem, rng: np.random.Generator) -> _Mean:
-    """The value of always pulling the truly best arm."""
-    affordable = 8 / (2e-9 * problem.model.row_bytes)
+def _clairvoyant(model: FiniteModel, total: float, rng: np.random.Generator) -> _Mean:
+    """The value of always pulling the truly best arm, for discounts with this sum."""
+    affordable = _CLAIRVOYANT_SECONDS / (2e-9 * model.row_bytes)
     # Each arm's known mean is a control variate, weighted by about the chance that the arm is the best.
-    pilot = problem.beliefs(max(1, min(_batch(problem), int(affordable / 16)))).sample_means(rng)
-    weights = np.bincount(pilot.argmax(axis=1), minlength=problem.n_arms) / len(pilot)
+    pilot = Beliefs(model, _batch(model)).sample_means(rng)
+    weights = np.bincount(pilot.argmax(axis=1), minlength=model.n_arms) / len(pilot)
 
     def draw(rng: np.random.Generator, size: int) -> Floats:
-        means = problem.beliefs(size).sample_means(rng)
-        luck = ((means - problem.model.prior[:, MEAN]) * weights).sum(axis=1)
-        return np.asarray(problem.discounts.sum() * (means.max(axis=1) - luck))
+        means = Beliefs(model, size).sample_means(rng)
+        return np.asarray(total * (means.max(axis=1) - ((means - model.prior[:, MEAN]) * weights).sum(axis=1)))
 
-    return _Mean(draw, _batch(problem), 2**21, affordable)
-
-
-def _regrets(planner: Planner, discounts: Floats, rng: np.random.Generator, size: int) -> Floats:
-    episodes, rows, total = Episodes(planner.problem, size, None), np.arange(size), np.zeros(size)
-    episodes.seed(derive_keys(new_key(rng), size))
-    episodes.restart()
-    means = episodes.true_means()
-    shortfalls = means.max(axis=1, keepdims=True) - means
-    for discount in discounts:
-        actions, _ = planner.act(episodes.beliefs, rng)
-        total += discount * shortfalls[rows, actions]
-        episodes.step(actions)
-    return total
+    return _Mean(draw, _batch(model), 2**21, affordable)
 
 
-def _regret(planner: Planner, discounts: Floats) -> _Mean:
+def _regret(planner: Planner, model: FiniteModel, discounts: Floats) -> _Mean:
     """The clairvoyant's value less the planner's."""
-    problem = planner.problem
-    cells = problem.model.row_bytes / 16
-    decision = 5e-8 * problem.n_arms + 6e-9 * cells / (1 if planner.rule.sums_skew else problem.n_arms)
-    seconds = discounts.size * decision + 5e-8 * cells
-    return _Mean(partial(_regrets, planner, discounts), _batch(problem), 2**18, 12 / seconds)
+
+    def draw(rng: np.random.Generator, size: int) -> Floats:
+        beliefs, rows, given = Beliefs(model, size), np.arange(size), np.zeros((size, model.n_arms))
+        for discount in discounts:
+            actions, _ = planner.act(beliefs, rng)
+            given[rows, actions] += discount
+            imagine_pulls(model, beliefs, actions, rng)
+        # Truths drawn from the last posterior have the same joint law with the pulls as those drawn first would.
+        means = beliefs.sample_means(rng)
+        return np.asarray((given * (means.max(axis=1, keepdims=True) - means)).sum(axis=1))
+
+    cells = model.row_bytes / 16
+    decision = 5e-8 * model.n_arms + 6e-9 * cells * (planner.rule.sums_skew + 2 / model.n_arms)
+    return _Mean(draw, _batch(model), 2**18, _REGRET_SECONDS / (discounts.size * decision + 5e-8 * cells))
 
 
 def _lead(planner: Planner, model: FiniteModel, discounts: Floats) -> _Mean:
     """The most that a policy can earn beyond the planner."""
-    relaxation = Relaxation(model, discounts, planner.rule)
-    return _Mean(relaxation.leads, 2**16 // (model.n_arms * discounts.size), 2**13, 30 / relaxation.seconds)
+    draw, seconds = Relaxation(model, discounts, planner.rule).leads, sample_seconds(model, discounts)
+    enough = int(np.clip(2 / seconds, 2**13, 2**17))
+    return _Mean(draw, 2**16 // (model.n_arms * discounts.size), enough, _LEAD_SECONDS / seconds)
+
+
+def _grid_error(problem: Problem, model: FiniteModel, clairvoyant: float) -> float:
+    """What a grid may cost: its tolerance, and the share of news that it hides of all that news is worth."""
+    true, total = problem.model.prior, problem.discounts.sum()
+    hidden = np.abs(true[:, NEWS] - model.prior[:, NEWS]) / np.maximum(true[:, NEWS], 1e-300)
+    worth = max(clairvoyant - total * true[:, MEAN].max(), 0.0)
+    return float(_GRID_TOLERANCE * problem.scale * total + min(hidden.max(), 1.0) * worth)
 
 
 def upper_bound(problem: ProblemLike, *, seed: int = 0, effort: float = 1.0) -> Bound:
@@ -116,20 +120,20 @@ def upper_bound(problem: ProblemLike, *, seed: int = 0, effort: float = 1.0) -> 
         raise TooLargeError(f"effort is {effort:g}, and the limit is {_MOST_EFFORT}; average over seeds instead")
     # The spawn key keeps these episodes apart from those of an env or a comparison with the same seed.
     rng = np.random.default_rng(np.random.SeedSequence(whole("seed", seed, 0), spawn_key=(0x626E64,)))
-    clairvoyant = Bound(*_clairvoyant(problem, rng).estimate(rng, effort), "clairvoyant")
+    model, total = problem.model.finite(problem.model.cells_for(_GRID_TOLERANCE)), float(problem.discounts.sum())
+    top, top_se = _clairvoyant(model, total, rng).estimate(rng, effort)
+    grid_error = _grid_error(problem, model, top) if model.discretised else 0.0
+    clairvoyant = Bound(top + grid_error, top_se, "clairvoyant", allowance=grid_error)
     # Discounts this small are lost in rounding, even all together.
     discounts = problem.discounts[problem.discounts > 1e-21 * problem.discounts[0]]
-    if not (problem.model.independent and discounts.size):
+    if not (model.independent and discounts.size and _FEWEST * sample_seconds(model, discounts) <= _LEAD_SECONDS):
         return clairvoyant
-    planner, model = Planner(problem), problem.model.finite(problem.model.cells_for(_GRID_TOLERANCE))
-    parts = _lead(planner, model, discounts), _regret(planner, discounts)
-    if min(part.affordable for part in parts) < _FEWEST:
-        return clairvoyant
-    (lead, lead_se), (regret, regret_se) = (part.estimate(rng, effort) for part in parts)
+    planner = Planner(problem)
+    lead, lead_se = _lead(planner, model, discounts).estimate(rng, effort)
+    regret, regret_se = _regret(planner, model, discounts).estimate(rng, effort)
     # The optimum and the planner's value can each be off by what a cut or a grid costs.
-    error = model.cut_error(discounts) + model.discretised * _GRID_TOLERANCE * problem.scale * float(discounts.sum())
-    gap = lead + 2 * error
-    if gap > regret:
+    allowance = 2 * (model.cut_error(discounts) + grid_error)
+    if (gap := lead + allowance) > regret:
         return clairvoyant
-    se = math.hypot(clairvoyant.se, regret_se, lead_se)
-    return Bound(clairvoyant.value - regret + gap, se, "information relaxation", gap, lead_se, 2 * error)
+    se = math.hypot(top_se, regret_se, lead_se)
+    return Bound(top - regret + gap, se, "information relaxation", gap, lead_se, allowance)

@@ -52,11 +52,11 @@ def best_path(pay: Floats, discounts: Floats) -> Floats:
 def best_envelope(pay: Floats, discounts: Floats) -> Floats:
     """An upper bound for any arms and discounts: each arm's pays are evened out until they fall, and the best go first.
 
-    An arm's next pull counts at most `ratio` times its last. So a sequence whose every prefix is worth more at that
-    ratio is worth more on any schedule, and the isotonic regression with those weights is the least such.
+    An arm's pull n + 1 counts at most `ratios[n]` times its pull n. So a sequence whose every prefix is worth more at
+    those ratios is worth more on any schedule, and the isotonic regression with those weights is one.
     """
-    ratio = (discounts[1:] / discounts[:-1]).max(initial=0)
-    weights = np.maximum(ratio ** np.arange(discounts.size), 1e-200)
+    ratios = np.maximum.accumulate((discounts[1:] / discounts[:-1])[::-1])[::-1]
+    weights = np.maximum(np.cumprod(np.append(1.0, ratios)), 1e-200)
     chains = pay.reshape(-1, discounts.size)
     falling = np.array([isotonic_regression(chain, weights=weights, increasing=False).x for chain in chains])
     return np.asarray(np.sort(falling.reshape(len(pay), -1))[:, : -discounts.size - 1 : -1] @ discounts)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
+from bsbandit_env.beliefs import Beliefs, Ledger, learn
 from bsbandit_env.compiled import inline, kernel, subroutine
 from bsbandit_env.history import Outcomes
 from bsbandit_env.policies.planning import one_armed
@@ -39,19 +40,40 @@ class _Sampler(NamedTuple):
     stats: Any
     outcomes: Outcomes
     widths: Ints
+    #: Where each arm's outcomes begin.
+    starts: Ints
     moments: Floats
     chances: Floats
     after: Floats
 
 
+def _sampler(model: FiniteModel, stats: Any) -> _Sampler:
+    starts, (chances, after) = np.cumsum(model.widths) - model.widths, np.empty((2, model.widths.max()))
+    return _Sampler(stats, model.outcomes, model.widths, starts, np.empty((1, model.n_arms, 3)), chances, after)
+
+
 @inline
-def _pick(chances: Floats, width: int, u: float) -> int:
+def _pick(sampler: _Sampler, arm: int, u: float) -> tuple[int, float, bool]:
+    """The number, time and flag of the outcome at quantile `u` of the latest forecast."""
     picked = 0
-    for outcome in range(width):
-        if u > 0 and chances[outcome] > 0:
-            picked = outcome
-        u -= chances[outcome]
-    return picked
+    for outcome in range(sampler.widths[arm]):
+        picked = outcome if (u > 0) & (sampler.chances[outcome] > 0) else picked
+        u -= sampler.chances[outcome]
+    at = sampler.starts[arm] + picked
+    return picked, sampler.outcomes.times[at], sampler.outcomes.censored[at]
+
+
+@kernel
+def _imagine_pulls(sampler: _Sampler, ledger: Ledger, arms: Ints, key: Key) -> None:
+    for row in range(arms.size):
+        forecast(sampler.stats, row, arms[row], sampler.chances, sampler.after)
+        _, time, censored = _pick(sampler, arms[row], uniform_at(key, row))
+        learn(ledger, sampler.stats, row, arms[row], time, censored)
+
+
+def imagine_pulls(model: FiniteModel, beliefs: Beliefs, arms: Ints, rng: np.random.Generator) -> None:
+    """Show each of the model's beliefs an outcome of its arm, drawn from its own forecast."""
+    _imagine_pulls(_sampler(model, beliefs.stats), beliefs.ledger, arms, new_key(rng))
 
 
 @subroutine
@@ -79,7 +101,6 @@ def _draw_paths(rule: Rule, penalty: _Penalty, sampler: _Sampler, key: Key, path
     stats, chances, after = sampler.stats, sampler.chances, sampler.after
     for row in range(paths.shape[0]):
         clear(stats, 0)
-        first = 0
         for arm in range(paths.shape[1]):
             own, width, charge = derive(derive(key, row), arm), sampler.widths[arm], math.inf
             for nth in range(paths.shape[2]):
@@ -87,7 +108,7 @@ def _draw_paths(rule: Rule, penalty: _Penalty, sampler: _Sampler, key: Key, path
                 mean, step = forecast(stats, 0, arm, chances, after), paths[row, arm, nth]
                 news = sampler.moments[0, arm, NEWS]
                 sd = sampler.moments[0, arm, SD] = learnable_sd(rule, arm, nth, sampler.moments[0, arm, SD], news)
-                seen = _pick(chances, width, uniform_at(own, nth))
+                seen, time, censored = _pick(sampler, arm, uniform_at(own, nth))
                 step[_PAY], step[_MEAN], step[_SD], step[_WEIGHT], step[_SKEW] = mean, mean, 0.0, 0.0, 0.0
                 if sd > 0:
                     skew = summed_skew(mean, chances, after, width)
@@ -96,8 +117,7 @@ def _draw_paths(rule: Rule, penalty: _Penalty, sampler: _Sampler, key: Key, path
                     bonus = bonus_at(penalty.tables, penalty.places[nth], step[_WEIGHT], skew_place(skew))
                     charge = min(charge, mean + sd * bonus)
                     step[_PAY] -= penalty.later[nth] * _luck(penalty, sampler, arm, nth, skew, charge, seen)
-                record(stats, 0, arm, sampler.outcomes.times[first + seen], sampler.outcomes.censored[first + seen], 1)
-            first += width
+                record(stats, 0, arm, time, censored, 1)
 
 
 @kernel
@@ -118,23 +138,24 @@ def _follow_planner(rule: Rule, paths: Floats, discounts: Floats, key: Key, pull
             pulls[chosen] += 1
 
 
+def sample_seconds(model: FiniteModel, discounts: Floats) -> float:
+    """Roughly what one sample of `Relaxation.leads` takes."""
+    return prophet_for(model.n_arms, discounts)[1] + discounts.size * float((1.5e-7 + 5.5e-8 * model.widths).sum())
+
+
 class Relaxation:
     """The prophet's game on a finite model of independent arms. The discounts must all be above 0."""
 
     def __init__(self, model: FiniteModel, discounts: Floats, rule: Rule) -> None:
         self.model, self.discounts, self.rule = model, discounts, rule
-        self._prophet, seconds = prophet_for(model.n_arms, discounts)
-        #: Roughly what one sample takes.
-        self.seconds = seconds + discounts.size * float((1.5e-7 + 5.5e-8 * model.widths).sum())
+        self._prophet, _ = prophet_for(model.n_arms, discounts)
         later = _SHARE * one_armed.later_pulls(discounts)
         tables = one_armed.tables(1 + later.max(), options=True)
         self._penalty = _Penalty(tables, later, one_armed.horizon_places(1 + later))
 
     def pays(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
         """Samples of what each pull of each arm pays, and of the planner's discounted sum of them."""
-        model = self.model
-        scratch = np.empty((1, model.n_arms, 3)), *np.empty((2, model.widths.max()))
-        sampler = _Sampler(model.stats(1), model.outcomes, model.widths, *scratch)
+        model, sampler = self.model, _sampler(self.model, self.model.stats(1))
         paths, planner = np.empty((size, model.n_arms, self.discounts.size, _COLUMNS)), np.empty(size)
         _draw_paths(self.rule, self._penalty, sampler, new_key(rng), paths)
         _follow_planner(self.rule, paths, self.discounts, new_key(rng), np.empty(model.n_arms, np.int64), planner)

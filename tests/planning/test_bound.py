@@ -34,6 +34,7 @@ def best_of_all_orders(pay, discounts):
         (prophet.best_counts, 4, np.ones(4), True),
         (prophet.best_path, 2, np.array([1, 0.9, 0.9, 0.4, 0.3, 0.01]), True),
         (prophet.best_envelope, 3, np.array([1, 0.6, 0.5, 0.2, 0.1]), False),
+        (prophet.best_envelope, 2, np.array([1, 0.9, 0.7, 0.4, 0.1, 0.01]), False),
         (prophet.best_envelope, 3, np.ones(1), True),
     ],
 )
@@ -93,6 +94,13 @@ def test_a_cut_support_is_allowed_for():
     bound = upper_bound("paper-geometric", effort=0.02)
     assert 0 < bound.allowance < 1e-3
     assert bound.value > 35.3712238374 - 4 * bound.se
+
+
+def test_continuous_arms_are_bounded_on_a_grid_that_is_allowed_for():
+    bound = upper_bound("paper-exponential", effort=0.02)
+    assert bound.method == RELAXED
+    assert 0 < bound.allowance < 1e-3 * bound.value
+    assert bound.value > 34.3553 - 4 * bound.se
 
 
 def test_dependent_arms_get_the_clairvoyants_value():

@@ -74,6 +74,7 @@ def test_random_problems_are_played_within_a_tenth_of_a_percent():
         pytest.param(Problem(LIVES, np.ones(40), follow_up=1, payoff="lifetime"), id="mostly never seen"),
         pytest.param(Problem(LIVES, np.ones(14), follow_up=3, better="shorter"), id="shorter is better"),
         pytest.param(Problem.named("kelley"), id="dependent"),
+        pytest.param(Problem.named("paper-exponential"), id="continuous"),
     ],
 )
 def test_hard_cases_are_played_within_a_fiftieth_of_a_percent(problem):
