@@ -69,4 +69,4 @@ def score(
     if optimum:
         return Score(float(row["gap"]), float(row["gap_se"]), optimum.value, "simulated", optimum.error)
     high, high_se, low, low_se = map(float, row[["gap_high", "gap_high_se", "gap_low", "gap_low_se"]])
-    return Score(high, high_se, bracket_for(problem, seed).bound.value, "bracket", 0.0, low, low_se)
+    return Score(high, high_se, bracket_for(problem, seed, episodes).bound.value, "bracket", 0.0, low, low_se)
