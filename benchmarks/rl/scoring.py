@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from bsbandit_env.benchmarks.comparison import compare
 from bsbandit_env.benchmarks.evaluation import evaluate
-from bsbandit_env.benchmarks.reference import bracket_for, reference_for
+from bsbandit_env.benchmarks.reference import reference_for
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problem import Problem, ProblemLike
 
@@ -65,8 +65,10 @@ def score(
         with suppress(ValueError):
             own = evaluate(problem, policy, max_seconds=_EXACT_SECONDS, progress=False)
             return Score(max(optimum.value - own.value, 0.0), 0.0, optimum.value, "exact", optimum.error + own.error)
-    row = compare(problem, {"policy": policy}, episodes, seed, progress=False).table.loc["policy"]
+    result = compare(problem, {"policy": policy}, episodes, seed, progress=False)
+    row = result.table.loc["policy"]
     if optimum:
         return Score(float(row["gap"]), float(row["gap_se"]), optimum.value, "simulated", optimum.error)
+    assert result.bound is not None
     high, high_se, low, low_se = map(float, row[["gap_high", "gap_high_se", "gap_low", "gap_low_se"]])
-    return Score(high, high_se, bracket_for(problem, seed, episodes).bound.value, "bracket", 0.0, low, low_se)
+    return Score(high, high_se, result.bound.value, "bracket", 0.0, low, low_se)
