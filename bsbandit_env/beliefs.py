@@ -1,5 +1,7 @@
 """What has been learnt, for a batch of episodes. Policies decide from this."""
 
+import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,6 +86,16 @@ def _draw_all(stats: Any, key: Key, out: Floats) -> None:
         draw_means(stats, row, derive(key, row), out)
 
 
+@lru_cache(maxsize=8)
+def _grown(model: Model, power: int) -> Model:
+    return model.covering(2.0 ** min(power, 1023))
+
+
+def _covering(model: Model, time: float) -> Model:
+    """A model that reaches `time`. Growing one takes milliseconds, and `predict` would need it again at each step."""
+    return model if time <= model.reach else _grown(model, math.frexp(time)[1])
+
+
 def statistic_width(model: Model) -> int:
     return 3 * model.horizon if model.counted is None else model.counted.arms.size
 
@@ -125,7 +137,7 @@ class Beliefs:
         """
         # A model holds its own outcomes even past `reach`, the least of its arms'; a lattice needs these very stats.
         own = isinstance(model, FiniteModel) and outcomes is model.outcomes
-        beliefs = cls(model if own else model.covering(outcomes.times.max(initial=0)), len(counts))
+        beliefs = cls(model if own else _covering(model, outcomes.times.max(initial=0)), len(counts))
         table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
         _load(beliefs.ledger, beliefs.stats, table, np.ascontiguousarray(counts))
         return beliefs
@@ -186,7 +198,7 @@ class Beliefs:
         outcomes = Outcomes(pulled.astype(np.int64), seen, flags(censored, seen.size))
         seen = self.model.admit(outcomes, 1e-12)
         if seen.max() > self.model.reach:
-            wider = self.having_seen(self.model.covering(2 * seen.max()), *self.seen())
+            wider = self.having_seen(_covering(self.model, seen.max()), *self.seen())
             self.model, self.stats, self.ledger = wider.model, wider.stats, wider.ledger
         _learn_all(self.ledger, self.stats, outcomes.arms, seen, outcomes.censored)
 
