@@ -3,6 +3,7 @@
 MAX_HORIZON = 100_000
 MAX_ARMS = 1_000
 MAX_GRID = 1_000_000  # support points of an arm, or of a censoring law, that a problem needs
+MAX_CELLS = 20_000_000  # the arms of a problem times the support points of its longest
 MAX_POSTERIOR_GRID = 10_000_000  # support points up to an arm's farthest observation
 MAX_FILE_BYTES = 64 * 2**20  # a problem file
 MAX_DATA_BYTES = 512 * 2**20  # a data file

@@ -95,8 +95,9 @@ class Policy:
 
     @property
     def states_probabilities(self) -> bool:
-        """Whether `evaluate` can sum over its actions."""
-        return type(self).probabilities is not Policy.probabilities
+        """Whether `evaluate` can sum over its actions: not if a subclass replaced `act` and left `probabilities`."""
+        deciding = next(kind for kind in type(self).__mro__ if vars(kind).keys() & {"act", "probabilities"})
+        return deciding is not Policy and "probabilities" in vars(deciding)
 
     @property
     def memory(self) -> "OneStepMemory | None":

@@ -12,7 +12,7 @@ from bsbandit_env.arms.process import Hazards
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.curves import Curve
 from bsbandit_env.history import Outcomes
-from bsbandit_env.limits import MAX_GRID, TooLargeError
+from bsbandit_env.limits import MAX_CELLS, MAX_GRID, TooLargeError
 from bsbandit_env.models import grid_kernels as grid
 from bsbandit_env.protocols import MEAN, NEWS, SD, Candidates, FiniteModel, admit_by_arm
 from bsbandit_env.streams import Key
@@ -111,7 +111,14 @@ class GridModel(FiniteModel):
 
     @classmethod
     def of(cls, arms: Sequence[DiscreteArm], study: Study, horizon: int, reach: float = 0.0) -> "GridModel":
-        grids = {arm: _arm_grid(arm, study, reach) for arm in set(arms)}
+        grids = {}
+        for arm in dict.fromkeys(arms):
+            grids[arm] = _arm_grid(arm, study, reach)
+            if (points := len(grids[arm].cells)) * len(arms) > MAX_CELLS:
+                raise TooLargeError(
+                    f"{len(arms):,} arms times the {points:,} grid points of {arm} is past the limit of {MAX_CELLS:,}; "
+                    "set a shorter follow_up, or use a coarser unit of time"
+                )
         return cls([grids[arm] for arm in arms], arms, study, horizon, grown=reach > 0)
 
     def _index_outcomes(self, can_grow: bool) -> None:

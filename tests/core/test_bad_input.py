@@ -99,6 +99,7 @@ TOO_LARGE = {
     "horizon is 100,001": lambda: Problem(ARMS, np.ones(limits.MAX_HORIZON + 1)),
     "1,001 arms": lambda: Problem([COIN] * (limits.MAX_ARMS + 1), [1]),
     "1,000,001 points": lambda: priors.discrete(*np.ones((2, limits.MAX_GRID + 1))),
+    "1,000 arms times": lambda: Problem([priors.discrete(np.ones(30_000), np.arange(30_000)[::-1])] * 1000, [1]),
     "coarser unit of time": lambda: ARM.update([1e15]),
     "before its tail can be cut": lambda: Problem([priors.dirichlet(stats.geom(1e-9), 1), ARM], [1]),
     "1,000,000,000 episodes at once": lambda: gym.make_vec(ID, 10**9),

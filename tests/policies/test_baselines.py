@@ -74,7 +74,7 @@ def test_bayes_ucb_uses_the_exact_quantiles_of_bernoulli_arms(better):
     assert found == pytest.approx(posterior.ppf(0.9) if better == "longer" else -posterior.ppf(0.1), rel=1e-9)
 
 
-@pytest.mark.parametrize("name", ["trial", "long-trial", "paper-uniform", "paper-geometric"])
+@pytest.mark.parametrize("name", ["trial", "long-trial", "paper-uniform", "paper-geometric", "paper-exponential"])
 def test_bayes_ucb_is_near_the_quantiles_of_other_arms(name):
     problem = Problem.named(name, 12)
     beliefs = beliefs_after(problem, [(k % 2, 19 + k % 3 if "uniform" in name else 1 + k % 5) for k in range(9)], 4000)
@@ -87,6 +87,13 @@ def test_the_knowledge_gradient_is_optimal_with_two_pulls():
     beliefs = problem.beliefs()
     q, indices = Optimal(problem).solution.q(), KnowledgeGradient(problem).indices(beliefs)[0]
     assert indices + 0.98 * beliefs.mean.max() == pytest.approx(q)
+
+
+def test_in_continuous_time_the_knowledge_gradient_takes_the_next_mean_as_normal():
+    problem = Problem.named("paper-exponential").replace(censoring=None)
+    # One pull moves a Dirichlet(1) mean half way to the lifetime, whose deviation is its mean.
+    gains = [stats.norm(0, step).expect(lambda x: x - 2, lb=2) for step in (5, 6)]
+    assert KnowledgeGradient(problem).indices(problem.beliefs())[0] == pytest.approx([10, 12] + 1.7 * np.array(gains))
 
 
 @pytest.mark.parametrize(
@@ -106,6 +113,12 @@ def test_ignoring_censoring_reads_a_censoring_as_an_event(payoff, seen, told):
     problem = Problem.named("trial").replace(payoff=payoff, censoring=stats.expon(scale=9))
     shown = IgnoringCensoring(Myopic(problem)).shown(beliefs_after(problem, [seen]))
     assert shown.mean == pytest.approx(beliefs_after(problem, [told]).mean)
+
+
+def test_ignoring_censoring_in_continuous_time():
+    problem = Problem([priors.dirichlet(stats.uniform(2, 6), 1)] * 2, [1, 1], stats.expon(scale=5), payoff="lifetime")
+    shown = IgnoringCensoring(Myopic(problem)).shown(beliefs_after(problem, [(0, 3.5, True), (1, 0.5, True)]))
+    assert shown.mean[0] == pytest.approx([(5 + 3.5) / 2, (5 + 2) / 2])
 
 
 @pytest.mark.parametrize("options", [{}, {"follow_up": 7}, {"censoring": stats.geom(0.5), "payoff": "lifetime"}])

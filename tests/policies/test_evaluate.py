@@ -83,8 +83,12 @@ def test_a_policy_with_another_prior_is_summed_as_it_is_simulated():
 
 
 def test_what_cannot_be_summed_is_refused():
+    class Stubborn(Myopic):
+        def act(self, beliefs, rng, state=None):
+            return np.zeros(len(beliefs), int), None
+
     problem = Problem.named("trial", 5)
-    for policy in (ThompsonSampling(problem), VDBE(problem), Myopic(problem.replace(follow_up=3))):
+    for policy in (Stubborn(problem), ThompsonSampling(problem), VDBE(problem), Myopic(problem.replace(follow_up=3))):
         with pytest.raises(ValueError, match="use compare"):
             evaluate(problem, policy)
     with pytest.raises(ValueError, match="built for 2 arms and horizon 12"):

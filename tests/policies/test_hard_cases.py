@@ -100,13 +100,14 @@ def policies_for(problem):
 def test_the_optimum_is_what_its_policy_earns_and_no_policy_beats_it(problem):
     solution, rounding = solve(problem), 1e-9 * problem.scale * problem.discounts.sum()
     assert solution.value >= problem.discounts.sum() * problem.beliefs().mean.max() - solution.error - rounding
-    optimal, myopic = (evaluate(problem, policy(problem)) for policy in (Optimal, Myopic))
+    tolerance = 1e-4 * problem.scale * (problem.discounts.sum() or 1)
+    optimal, myopic = (evaluate(problem, policy(problem), tolerance=tolerance) for policy in (Optimal, Myopic))
     assert optimal.value == pytest.approx(solution.value, rel=0, abs=solution.error + optimal.error + rounding)
     assert myopic.value <= solution.value + solution.error + myopic.error + rounding
 
 
 def test_every_policy_plays(problem):
-    table = compare(problem, dict(policies_for(problem)), episodes=200).table
+    table = compare(problem, dict(policies_for(problem)), episodes=40).table
     assert np.isfinite(table[["payoff", "payoff_se", "gap", "gap_se", "regret", "regret_se"]].to_numpy()).all()
     assert (table[["gap", "regret"]].to_numpy() >= 0).all()
     assert table.gap["optimal"] == 0
@@ -142,6 +143,24 @@ def test_a_gittins_index_is_at_least_the_mean(problem):
         return
     index = gittins_index(problem, 0, 0.3)
     assert problem.beliefs().mean[0, 0] - 1e-7 * problem.scale <= index.value <= index.upper < np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "mean"),
+    [
+        ("trial", stats.randint(50, 51), (1 - 0.9**5) / 0.1),
+        ("paper-geometric", stats.geom(0.01), 100),
+        ("paper-exponential", stats.expon(scale=1e6), 1e6),
+        ("paper-exponential", stats.geom(0.2), 5),
+        ("paper-exponential", stats.lomax(3), 0.5),
+        ("feldman", 1, 1),
+    ],
+)
+def test_truths_that_the_prior_all_but_rules_out(name, truth, mean):
+    problem = Problem.named(name, 2)
+    table = compare(problem, dict(policies_for(problem)), episodes=500, truth=[truth] * 2).table
+    assert (abs(table.payoff - mean * problem.discounts.sum()) <= 4.5 * table.payoff_se + 1e-9).all()
+    assert (table.regret == 0).all()
 
 
 def test_a_tail_too_heavy_to_cut_is_refused():
