@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _UNREPEATED = ("source", "as_json", "workers", "scheduler")  # the numbers do not depend on the last three
 _COLUMNS = ("arm", "time", "event", "censored", "all_events", "where", "decimal")
+_OUR_CSV = re.compile(rb"(\w+,)?policy,(payoff|episode),|\Z")
 _PAIR = "COL=VALUE"
 
 
@@ -35,7 +37,9 @@ class Setting:
     horizon: Horizon = None
     episodes: Annotated[int | None, option("For each policy; by default 100,000, or fewer on long problems.")] = None
     seed: Seed = 0
-    out: Annotated[list[Path] | None, option("Write .html, .csv, .json, .md, .png, .svg or .pdf; repeatable.")] = None
+    out: Annotated[
+        list[Path] | None, option("Write .html, .csv, .json, .md, .png, .svg or .pdf; repeatable.", "FILE")
+    ] = None
     as_json: AsJson = False
     truth: Annotated[list[str] | None, option("A fixed true arm, as 'geom(0.3)' or 0.3; one for each arm.", "LAW")] = (
         None
@@ -64,16 +68,22 @@ class Setting:
         return self.source is None and bool(self.prior_data or self.truth_data)
 
     def check_outputs(self, *more: Path | None) -> None:
-        """Refuse, before any work, a file that cannot be written or that the run reads."""
+        """Refuse, before any work, a file that cannot be written, or that may hold the user's data."""
         from bsbandit_env.benchmarks.report.formats import ending
 
-        taken = [Path(path).resolve() for path in (self.source, self.prior_data, self.truth_data) if path]
+        taken = [path.resolve() for path in (self.prior_data, self.truth_data) if path]
         for path in filter(None, [*(self.out or ()), *more]):
             ending(path)
-            if path.resolve() in taken or (path.exists() and any(one.exists() and path.samefile(one) for one in taken)):
+            if path.resolve() in taken:
                 raise ValueError(f"{path} is read or written already in this run; write to another file")
             if path.is_dir() or not next(folder for folder in path.resolve().parents if folder.exists()).is_dir():
                 raise ValueError(f"{path} is a folder, or lies inside a file; give the name of a file")
+            if path.suffix.lower() == ".csv" and path.is_file():
+                with path.open("rb") as file:
+                    if not _OUR_CSV.match(file.read(64)):
+                        raise ValueError(
+                            f"{path} holds something other than results, perhaps data; write to another file"
+                        )
             taken.append(path.resolve())
 
     def load(self, horizon: int | None) -> tuple["ProblemLike", list[Any] | None, tuple[str, ...]]:
@@ -106,7 +116,11 @@ class Setting:
             ("The priors have learnt from", self.prior_data, past),
             ("The true arms are from", self.truth_data, real),
         )
-        notes = (f"{role} {path.name}. {' '.join(one.notes)}" for role, path, one in roles if path)
+        notes = [f"{role} {path.name}. {' '.join(one.notes)}" for role, path, one in roles if path]
+        if self.from_data:
+            notes.append(
+                "Every arm starts from one weak prior that is scaled to the data, and drop-out is at their rate."
+            )
         return problem, real.truth(problem) if real else truth, tuple(notes)
 
     def _read(self, path: Path | None) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.transforms import ScaledTranslation
 
 from bsbandit_env.arrays import Floats
 from bsbandit_env.benchmarks.moments import Z95
@@ -86,13 +85,13 @@ def _over_time(result: "Comparison", axes: Any, values: Any, se: Any = None) -> 
         own = values.loc[name]
         axes.plot(own.index, own, label=short(name), marker="o" if len(own) == 1 else "", **style(i))
         if se is not None:
-            band(axes, own.index, own, se.loc[name], i)
+            _band(axes, own.index, own, se.loc[name], i)
     axes.set_xlabel("patient")
     axes.locator_params("x", integer=True, min_n_ticks=1)
     legend(axes)
 
 
-def band(axes: Any, x: Sequence[float], mean: Floats, se: Floats, index: int) -> None:
+def _band(axes: Any, x: Sequence[float], mean: Floats, se: Floats, index: int) -> None:
     axes.fill_between(x, mean - Z95 * se, mean + Z95 * se, color=line_style(index)["color"], alpha=0.2, linewidth=0)
 
 
@@ -111,25 +110,22 @@ def allocation(result: "Comparison", arm: int | None, axes: Any) -> None:
 
 def swept(table: Any, column: str, axes: Any) -> None:
     """One column of a sweep's table against the value swept, with a bar wherever a gap is only bracketed."""
-    groups = list(table.groupby("policy", sort=False))[:MOST_SERIES]
-    for i, (name, rows) in enumerate(groups):
-        x = rows.index.get_level_values(0)
-        axes.plot(x, rows[column], marker="o", markersize=3.5, label=short(name), **style(i))
-        axes.errorbar(x, rows[column], Z95 * rows[f"{column}_se"], linestyle="", color=style(i)["color"])
-        if column == "gap" and "gap_low" in rows:
-            aside = axes.transData + ScaledTranslation((i - len(groups) / 2) / 16, 0, axes.get_figure().dpi_scale_trans)
-            ends = rows[["gap_low", "gap_high"]].dropna()
-            axes.vlines(ends.index.get_level_values(0), *ends.to_numpy().T, style(i)["color"], lw=3.5).set_transform(
-                aside
-            )
-            axes.margins(x=0.1)
+    bracketed = column == "gap" and "gap_low" in table
+    for i, (name, rows) in enumerate(list(table.groupby("policy", sort=False))[:MOST_SERIES]):
+        x, colour, middle = rows.index.get_level_values(0), style(i)["color"], rows[column]
+        axes.errorbar(x, middle, Z95 * rows[f"{column}_se"], linestyle="", marker="o", markersize=3.5, color=colour)
+        if bracketed:
+            low, high = rows["gap_low"], rows["gap_high"]
+            axes.vlines(x, low, high, colour, linewidth=8, alpha=0.5)
+            axes.vlines(x, low - Z95 * rows["gap_low_se"], high + Z95 * rows["gap_high_se"], colour)
+            middle = middle.fillna((low + high) / 2)
+        axes.plot(x, middle, label=short(name), **style(i))
     values = table.index.unique(0)
     if values.min() > 0 and values.max() >= 20 * values.min():
         axes.set_xscale("log")
     if len(values) <= 8:
         axes.set_xticks(values, [f"{value:g}" for value in values])
         axes.minorticks_off()
-    bracketed = column == "gap" and "gap_low" in table
-    title = "gap (bars: brackets)" if bracketed else column.replace("type_1_", "type I ")
+    title = "gap (thick bars: brackets)" if bracketed else column.replace("type_1_", "type I ")
     axes.set(xlabel=table.index.names[0], ylabel=title)
     legend(axes)

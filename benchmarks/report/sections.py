@@ -62,7 +62,8 @@ def _ranking(result: "Comparison") -> Section:
     exact = " Exact values are summed, not simulated, and left out where that is slow or impossible."
     key = (
         f"Figures with ± are simulated: means of {result.episodes:,} episodes (seed {result.seed}), the same for every "
-        f"policy, with 95% intervals.{exact * ('exact value' in columns)} Regret is the payoff lost against someone "
+        f"policy, with 95% intervals. One that was the same in all of them, such as a gap of 0, has no interval."
+        f"{exact * ('exact value' in columns)} Regret is the payoff lost against someone "
         f"who knows the true arms. Ranks follow the {'regret' if result.optimum is None else 'gap'}, which orders "
         "the expected payoffs with less noise than the payoffs themselves."
     )

@@ -106,7 +106,7 @@ def versions() -> dict[str, str]:
 
 
 def policies_section(rules: Mapping[str, str]) -> Section:
-    return Section("The policies", [Table.of({"policy": rules, "rule": rules.values()}, (0, 1))])
+    return Section("The policies", [f"{name}: {rule}" for name, rule in rules.items()])
 
 
 def repeating_section(seed: int, command: str) -> Section:

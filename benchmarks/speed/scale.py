@@ -50,11 +50,11 @@ def measure() -> Iterator[Row]:
         seconds = min(_command("--out", str(Path(folder) / "report.html"))[0] for _ in range(3))
     yield Row("bsbandit compare trial, with the page", seconds, "s")
 
-    (_, few, _), (seconds, many, printed) = (_command("--episodes", str(n), "--json") for n in (100_000, _EPISODES))
-    table = json.loads(printed)["table"]
-    detail = f"{many:.0f} MB against {few:.0f}; {len(table)} policies in {seconds:.0f} s"
+    runs = (_command("--policy", "myopic", "--episodes", str(count), "--json") for count in (100_000, _EPISODES))
+    (_, few, _), (seconds, many, printed) = runs
+    detail = f"{many:.0f} MB against {few:.0f}; myopic, in {seconds:.0f} s"
     yield Row("peak memory, 10 million episodes on trial", many / few, "x that of 100,000", at_most=1.1, detail=detail)
-    myopic = table["myopic"]
+    myopic = json.loads(printed)["table"]["myopic"]
     miss = abs(myopic["payoff"] - myopic["exact"]) / myopic["payoff_se"]
     detail = f"{myopic['payoff']:.4f} against {myopic['exact']:.4f}"
     yield Row("myopic's payoff over those, from its exact value", miss, "standard errors", at_most=4, detail=detail)

@@ -4,11 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import gymnasium as gym
 import pandas as pd
 import pytest
 
+from bsbandit_env import Problem
 from bsbandit_env.benchmarks.cli.setting import read_laws
 from bsbandit_env.benchmarks.cli.sweep import read_values
+from bsbandit_env.policies import Agent
 
 SMALL = "--horizon 4 --episodes 300"
 DATA = "--arm group --time weeks --event status=died"
@@ -50,6 +53,22 @@ def test_a_floor_of_a_half_is_equal_randomisation(bsbandit):
     assert printed["table"]["myopic"]["exact"] == pytest.approx(equal["table"]["equal-randomisation"]["exact"])
 
 
+def test_a_saved_agent_plays_greedily_or_samples(bsbandit):
+    sb3 = pytest.importorskip("stable_baselines3")
+    from bsbandit_env.benchmarks.rl import save_agent
+
+    model = sb3.PPO("MlpPolicy", gym.make("BetaStacyBandit-v0", horizon=4), seed=0, device="cpu")
+    save_agent(Agent(model, Problem.named("trial", 4)), "run")
+    line = "compare --horizon 4 --episodes 9000 --policy myopic --agent run --json"
+    greedy, sampling = json.loads(bsbandit(line)), json.loads(bsbandit(f"{line} --sample"))
+    assert "acts greedily" in greedy["policies"]["agent run"]
+    row = greedy["table"]["agent run"]
+    assert row["gap"] == pytest.approx(greedy["optimum"] - row["exact"], abs=4 * row["gap_se"])
+    assert "samples its actions" in sampling["policies"]["agent run"]
+    assert json.loads(bsbandit(f"{line} --sample --workers 1")) == sampling
+    assert "another problem" in bsbandit("compare --horizon 5 --policy myopic --agent run", status=2)
+
+
 def test_a_data_file_is_the_truth(bsbandit, data):
     printed = json.loads(bsbandit(f"compare --truth-data 'my data.csv' {DATA} {SMALL} --policy myopic --json"))
     assert printed["labels"] == ["new", "old"]
@@ -86,6 +105,7 @@ def test_truths_and_values_are_read_as_typed():
         ("compare --patients p.xlsx", "end it in one of .csv"),
         ("compare --out a.csv --patients a.csv", "read or written already"),
         (f"compare --truth-data 'my data.csv' {DATA} --out './my data.csv'", "read or written already"),
+        ("compare --out 'my data.csv'", "perhaps data"),
         ("compare --out 'my data.csv/a.html'", "inside a file"),
         ("compare --policy best", "there is no policy 'best'"),
         ("compare --truth 'geom(0.3'", "is unreadable"),
