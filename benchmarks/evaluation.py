@@ -161,6 +161,5 @@ def evaluate(
     _require_same_outcomes(problem, policy, model)
     value, error = _value(problem, policy, model, progress), model.cut_error(paying_discounts(problem))
     if model.discretised:
-        coarser = (_value(problem, policy, problem.model.finite(cells // step), False) for step in (2, 4))
-        error += 2 * refinement_error(*np.array([[value], *([one] for one in coarser)]))
+        error += 2 * refinement_error(value, lambda n: _value(problem, policy, problem.model.finite(n), False), cells)
     return Evaluation(value, error)

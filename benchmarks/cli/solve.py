@@ -92,7 +92,7 @@ def _findings(solution: "Solution") -> dict[str, Any]:
         data["delta"] = solution.delta
         data["break_evens"] = [
             {"arm": arm, "censored": censored, "stay": one.stay, "switch": one.switch, "monotone": one.monotone}
-            | {"searched": one.times[[0, -1]]}
+            | {"error": one.error, "searched": one.times[[0, -1]]}
             for (arm, censored), one in break_evens(solution).items()
         ]
         data["conditions"] = [condition._asdict() for condition in check_conditions(solution)]
@@ -115,13 +115,15 @@ def _show(data: dict[str, Any]) -> None:
             [
                 labels[one["arm"]],
                 "censoring" if one["censored"] else "event",
-                f"{one['stay']:.5g}",
-                f"{one['switch']:.5g}",
+                _rounded(one["stay"], one["error"]),
+                _rounded(one["switch"], one["error"]),
+                f"{one['error']:.1g}" if one["error"] else "",
                 _remark(one),
             ]
             for one in data["break_evens"]
         )
-        print_table(["pull of", "shows", "b", "d", ""], rows, left=(0, 1, 4))
+        inexact = any(one["error"] for one in data["break_evens"])
+        print_table(["pull of", "shows", "b", "d", "error" * inexact, ""], rows, left=(0, 1, 5))
     if data.get("conditions"):
         print("\nConditions of Peluso et al. (the values above are optimal with or without them)")
         rows = (

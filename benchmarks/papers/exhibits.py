@@ -17,6 +17,7 @@ from bsbandit_env.benchmarks.plotting import save
 SECTIONS = {
     "geometric": "geometric",
     "uniform": "uniform",
+    "exponential": "exponential",
     "note": "note",
 }
 

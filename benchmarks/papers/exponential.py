@@ -108,7 +108,7 @@ def _figure_2(problem: Problem, sides: dict[str, Side], table: pd.DataFrame) -> 
         draw_advantage(breaks, event, False, math.inf, False)
         draw_bars(breaks, event.before)
         _mark_printed(breaks, (_PRINTED_B, _PRINTED_D), "printed b and d")
-        breaks.set(title=f"Break-evens: {name}", ylabel=r"$\Delta$ after an event at x", ylim=(-8, 12))
+        breaks.set(title=f"Break-evens: {name}", ylabel=r"$\Delta$ after an event at x", ylim=(-13, 16))
 
         ignoring.plot(censoring.times, censoring.advantages, label="censored at x", **line_style(1))
         ignoring.plot(event.times, event.advantages, label="taken for an event", **line_style(0))
@@ -116,7 +116,7 @@ def _figure_2(problem: Problem, sides: dict[str, Side], table: pd.DataFrame) -> 
         ignoring.axvspan(max(censoring.switch, 0), event.switch, color="grey", alpha=0.15, label=wrong)
         ignoring.axhline(0, color="black", linewidth=0.8)
         _mark_printed(ignoring, _PRINTED_WRONG, "printed range")
-        ignoring.set(title=f"Ignoring censoring: {name}", ylabel=r"$\Delta$ after x", ylim=(-8, 18))
+        ignoring.set(title=f"Ignoring censoring: {name}", ylabel=r"$\Delta$ after x", ylim=(-13, 22))
 
         steps = [0, max(censoring.switch, 0), event.switch, _END]
         errors.step(steps, [0, 1, 0, 0], where="post", label="exact sums", **line_style(6))
@@ -124,7 +124,7 @@ def _figure_2(problem: Problem, sides: dict[str, Side], table: pd.DataFrame) -> 
             errors.plot(table["x"], table["share wrong"], marker=".", label=f"{_DRAWS} draws", **line_style(2))
         errors.set(title=f"Chance of the wrong arm: {name}", xlabel="time", xlim=(0, _END))
     for panel in axes:
-        panel.legend(fontsize="small")
+        panel.legend(fontsize="small", loc="lower right" if panel in axes[:6] else "center right")
     return figure
 
 

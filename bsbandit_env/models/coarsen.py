@@ -31,19 +31,25 @@ class Coarsener:
         self._effort = np.cumsum(np.cbrt(mass * np.diff(scaled, prepend=0.0) ** 2))
         held = cells[j, flow.HAZARD] > 0
         self._points = self._knots[held][np.argsort(-mass[held], kind="stable")]
+        # At a censoring that has been seen, or a step of the precision, what an event would teach jumps.
+        weights = (1 / (1 + mesh.polynomial_at(cells, flow.STRENGTH, j + side, u * (1 - side))) for side in (0, 1))
+        jumps = np.abs(np.subtract(*weights)) * ((u == 1) & ~held & (j + 2 < len(cells)))
+        order = np.argsort(-levels * jumps, kind="stable")
+        self._jumps = self._knots[order][jumps[order] > 1e-3]
         self._continuous = bool(cells[:, flow.TOP_RATE].any())
 
     def edges(self, count: int) -> Floats:
         """About `count` times that part the cells. The heaviest point masses get cells of their own."""
         points = self._points[: count // 4 if self._continuous or self._points.size > count else count]
-        marks = [points, np.nextafter(points, 0), self._knots[:1]]
+        marks = [points, np.nextafter(points, 0), self._jumps[: count // 4], self._knots[:1]]
         if self._knots[-1] == self.study.watch:
             marks.append(self._knots[-1:])
         if self.study.censoring and self.study.censoring.discrete:
             # Otherwise its times would move to the nearest edge, an error that refinement does not shrink steadily.
             stops = self.study.censoring.breaks(self._knots[-1])
             stops = stops[(stops < self._knots[-1]) & (self.study.reaches(stops) > 1e-3)]
-            marks.append(stops[: 0 if stops.size > count // 2 else None])
+            chances = self.study.reaches(stops) - self.study.censoring.survival(stops)
+            marks.append(stops[np.argsort(-chances * np.exp(mesh.log_survival(self.cells, stops)))[:count]])
         spread = max(count - points.size, 2)
         marks.append(np.interp(np.arange(1, spread) / spread * self._effort[-1], self._effort, self._knots))
         return np.unique(np.concatenate(marks))

@@ -34,6 +34,8 @@ class BreakEven:
     switch: float
     #: Whether every better observation that was tried reaches the bars too.
     monotone: bool
+    #: A conservative estimate of how far a grid has moved `stay` or `switch`; 0 on a discrete support.
+    error: float
     #: The arm's advantage before the pull.
     before: float
     #: The observations tried, and the advantage after each. An unbounded support is followed to `times[-1]`.
@@ -41,8 +43,10 @@ class BreakEven:
     advantages: Floats = field(repr=False, compare=False)
 
 
-def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: int, censored: bool) -> BreakEven:
-    """The break-evens of the first pull, from the Q-values before it and after it."""
+def find_break_even(
+    problem: Problem, q: Callable[[list[Pull]], Floats], arm: int, censored: bool, error: float = 0.0
+) -> BreakEven:
+    """The break-evens of the first pull, from the Q-values before it and after it, whose differences have `error`."""
     candidates = problem.model.candidates(arm, censored)
     if not candidates.times.size:
         raise ValueError(f"arm {arm} can show no {'censoring' if censored else 'event'}, so it has no such break-even")
@@ -68,7 +72,7 @@ def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: in
         times.append(further)
 
     ordered = times if sign > 0 else times[::-1]
-    found, monotone = [], True
+    found, monotone, doubt = [], True, 0.0
     for bar in bars:
         reached = np.array([advantage(time) >= bar for time in ordered])
         first = int(np.argmax(reached))
@@ -78,12 +82,18 @@ def find_break_even(problem: Problem, q: Callable[[list[Pull]], Floats], arm: in
             continue
         worse, better = ordered[max(first - 1, 0)], ordered[first]
         if first and not candidates.step:
-            better = brentq(lambda time, bar=bar: advantage(time) - bar, worse, better, xtol=1e-6 * max(worse, better))
+            width = 1e-6 * abs(better - worse)
+            root = brentq(lambda time, bar=bar: advantage(time) - bar, worse, better, xtol=width)
+            # Both the curve and the bar may be off by the error.
+            near = sorted((time for time in tried if (time - worse) * (time - better) <= 0), reverse=sign < 0)
+            rising = np.maximum.accumulate([tried[time] for time in near])
+            ends = np.interp(bar + 2 * error * np.array([-1, 1]), rising, near)
+            better, doubt = root, max(doubt, width + np.abs(ends - root).max())
         while candidates.step and (middle := _between(candidates, worse, better)) is not None:
             worse, better = (worse, middle) if advantage(middle) >= bar else (middle, better)
         found.append(float(better))
     curve = np.array(sorted(tried.items()))
-    return BreakEven(found[0], found[1], monotone, before, curve[:, 0], curve[:, 1])
+    return BreakEven(found[0], found[1], monotone, float(doubt), before, curve[:, 0], curve[:, 1])
 
 
 def _first_tries(problem: Problem, arm: int, candidates: Candidates) -> list[float]:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Floats, positive
 from bsbandit_env.limits import TooLargeError
@@ -21,6 +22,7 @@ MAX_SECONDS = 300.0
 
 # With no tolerance given, work as finely as about a second allows, between these shares of the value.
 _FINEST, _COARSEST, _QUICK_SECONDS = 1e-12, 1e-5, 0.5
+_COARSER = np.geomspace(0.5, 0.15, 10)  # shares of the cells
 
 
 def paying_discounts(problem: Problem) -> Floats:
@@ -67,10 +69,11 @@ class Budget:
         )
 
 
-def refinement_error(fine: Floats, half: Floats, quarter: Floats) -> float:
-    """A conservative error for results on a grid, from the same on grids of a half and a quarter as many cells.
+def refinement_error(fine: ArrayLike, result: Callable[[int], ArrayLike], cells: int) -> float:
+    """A conservative error for results on a grid of `cells` cells, from the same `result` on coarser grids.
 
-    The error is of second order, so it is about a third of the first difference or a twelfth of the second. It does not
-    fall smoothly, so this takes three times the larger.
+    The error is of second order, so each coarser grid gives an estimate of it. It does not fall smoothly, as it depends
+    on where in their cells the break-evens lie, so this takes three times the largest of ten.
     """
-    return float(max(np.abs(fine - half).max(), np.abs(half - quarter).max() / 4))
+    coarser = {max(2, int(cells * share)) for share in _COARSER}
+    return 3 * max(float(np.abs(np.subtract(fine, result(few))).max()) / ((cells / few) ** 2 - 1) for few in coarser)

@@ -80,8 +80,8 @@ def gittins_index(problem: ProblemLike, arm: int, discount: float) -> GittinsInd
     depth = bisect_left(depths, True, key=lambda t: kinds * layer_size(kinds + 1, t) > _MOST_EDGES)
     bounds = _bounds(model, policy.discount, depth)
     if model.discretised:
-        coarser = (_bounds(alone.finite(cells // step), policy.discount, depth) for step in (2, 4))
-        bounds += refinement_error(bounds, *coarser) * np.array([-1, 1])
+        error = refinement_error(bounds, lambda n: _bounds(alone.finite(n), policy.discount, depth), cells)
+        bounds += error * np.array([-1, 1])
     lower, upper = sorted(bounds.tolist())
     value = min(max(float(policy.indices(problem.beliefs())[0, arm]), lower), upper)
     return GittinsIndex(value, max(value - lower, upper - value), lower, upper)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Floats, flags, whole
 from bsbandit_env.beliefs import Beliefs, pick_history
-from bsbandit_env.history import Outcomes, as_outcomes
+from bsbandit_env.history import Outcomes, Pull, as_outcomes
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.base import require_two_arms
 from bsbandit_env.policies.exact.break_even import BreakEven, find_break_even
@@ -20,7 +20,6 @@ from bsbandit_env.problem import Problem, ProblemLike
 from bsbandit_env.protocols import FiniteModel
 
 _KEEP_BYTES = 2**27  # tables this small are kept without being asked for
-_OTHERWISE = "Shorten the horizon, or raise max_gb and max_seconds"
 
 _alive: "WeakValueDictionary[tuple[Problem, Budget], Solution]" = WeakValueDictionary()
 
@@ -42,17 +41,20 @@ class Solution:
         self._discounts = paying_discounts(problem)
         self._lock = threading.Lock()
         self._break_evens: dict[tuple[int, bool], BreakEven] = {}
-        self._resolved = lru_cache(maxsize=4096)(partial(_q_after, problem, budget))
-        cells = budget.cells(problem, partial(sweep_cost, keep=False))
+        cells = self._first_cells()
         while True:
             model = problem.model.finite(cells)
             self._values = self._sweep(model, keep or sweep_cost(model, self._discounts.size, True)[0] < _KEEP_BYTES)
-            self.error = model.cut_error(self._discounts) + self._grid_error(model, cells)
+            self.error = model.cut_error(self._discounts)
+            if model.discretised:
+                self.error += refinement_error(_with_delta(self._values.first), self._on_grid, cells)
             if budget.tolerance is None or self.error <= budget.tolerance:
                 break
             if not model.discretised or problem.model.cells_for(0) <= cells:
                 raise ValueError(f"the tolerance {budget.tolerance:g} is out of reach; the error is {self.error:.2g}")
-            cells = min(problem.model.cells_for(0), int(cells * 1.15 * (self.error / budget.tolerance) ** 0.5))
+            cells = self._enough_cells(cells, self.error)
+        self._cells = cells if model.discretised else None
+        self._resolved = lru_cache(maxsize=4096)(partial(_q_after, problem, budget, self._cells))
         self.value = float(self._values.first.max())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,19 +65,27 @@ class Solution:
         return f"Solution(value={self.value:.10g}, error={self.error:.2g})"
 
     def _sweep(self, model: FiniteModel, keep: bool) -> Values:
-        what = "acting optimally" if keep else "the exact solution"
-        self._budget.require(self.problem, model, partial(sweep_cost, keep=keep), what, _OTHERWISE)
-        try:
-            return Values(model, self._discounts, keep, self._progress)
-        except MemoryError:
-            need = sweep_cost(model, self._discounts.size, keep)[0] / 2**30
-            raise TooLargeError(f"{what} needs {need:.3g} GB, more than is free; shorten the horizon") from None
+        return _sweep(self.problem, self._budget, model, keep, self._progress)
 
-    def _grid_error(self, model: FiniteModel, cells: int) -> float:
-        if not model.discretised:
-            return 0.0
-        coarser = (self._sweep(self.problem.model.finite(cells // step), False) for step in (2, 4))
-        return refinement_error(_with_delta(self._values.first), *(_with_delta(values.first) for values in coarser))
+    def _on_grid(self, cells: int) -> Floats:
+        return _with_delta(self._sweep(self.problem.model.finite(cells), False).first)
+
+    def _first_cells(self) -> int:
+        """Where a grid that proved too coarse would waste much work, a pilot on a coarser one says what is needed."""
+        model, horizon = self.problem.model, self._discounts.size
+        cells = self._budget.cells(self.problem, partial(sweep_cost, keep=False))
+        if self._budget.tolerance is None or not (first := model.finite(cells)).discretised:
+            return cells
+        few = max(cells // 3, model.cells_for(1.0))
+        if sweep_cost(first, horizon, False)[1] < 1 or sweep_cost(model.finite(few), horizon, False)[1] > 3:
+            return cells
+        return self._enough_cells(few, refinement_error(self._on_grid(few), self._on_grid, few))
+
+    def _enough_cells(self, cells: int, error: float) -> int:
+        """The cells that should meet the tolerance, given the error with so many."""
+        assert self._budget.tolerance is not None
+        needed = int(cells * 1.15 * (error / self._budget.tolerance) ** 0.5)
+        return min(max(needed, cells), self.problem.model.cells_for(0))
 
     def tabulate(self) -> Values:
         """Build, once, the tables from which `q_values` reads."""
@@ -145,13 +155,40 @@ class Solution:
             return _solve(self.problem.after(outcomes), self._budget, False, False).break_even(arm, censored)
         key = whole("arm", arm, 0, 1), bool(flags(censored, 1)[0])
         if key not in self._break_evens:
-            self._break_evens[key] = find_break_even(self.problem, self.q, *key)
+            self._break_evens[key] = self._find_break_even(*key)
         return self._break_evens[key]
 
+    def _find_break_even(self, arm: int, censored: bool) -> BreakEven:
+        problem, cells = self.problem, self._cells
+        if cells is None:
+            return find_break_even(problem, self.q, arm, censored)
+        # In continuous time each of some thirty tries is a solve, so a slow one is made on half the cells.
+        coarser = 2 if sweep_cost(self._values.lattice.model, max(self._discounts.size - 1, 1), False)[1] > 0.05 else 1
 
-def _q_after(problem: Problem, budget: Budget, history: tuple[Any, ...]) -> Floats:
-    """Q-values off the tables, by solving what is left of the problem."""
-    return Solution(problem.after(history), budget, False, False).q()
+        def q(history: list[Pull]) -> Floats:
+            return _q_after(problem, self._budget, cells // coarser, tuple(history)) if history else self.q()
+
+        return find_break_even(problem, q, arm, censored, self.error * coarser**2)
+
+
+def _sweep(problem: Problem, budget: Budget, model: FiniteModel, keep: bool, progress: bool) -> Values:
+    what, discounts = "acting optimally" if keep else "the exact solution", paying_discounts(problem)
+    coarser = "accept a larger tolerance, " if model.discretised or model.reach < np.inf else ""
+    otherwise = f"Shorten the horizon, {coarser}or raise max_gb and max_seconds"
+    budget.require(problem, model, partial(sweep_cost, keep=keep), what, otherwise)
+    try:
+        return Values(model, discounts, keep, progress)
+    except MemoryError:
+        need = sweep_cost(model, discounts.size, keep)[0] / 2**30
+        raise TooLargeError(f"{what} needs {need:.3g} GB, more than is free; shorten the horizon") from None
+
+
+def _q_after(problem: Problem, budget: Budget, cells: int | None, history: tuple[Any, ...]) -> Floats:
+    """Q-values off the tables, by solving what is left of the problem: in continuous time, on one grid of `cells`."""
+    rest = problem.after(history)
+    if cells is None:
+        return Solution(rest, budget, False, False).q()
+    return _sweep(rest, budget, rest.model.finite(cells), False, False).first
 
 
 def _solve(problem: Problem, budget: Budget, keep: bool, progress: bool) -> Solution:

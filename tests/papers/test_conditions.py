@@ -6,7 +6,7 @@ from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks.papers import check_conditions
 from bsbandit_env.policies import solve
 
-GEOM = stats.geom(0.3)
+GEOM, EXPON = stats.geom(0.3), stats.expon(scale=10)
 
 
 def verdicts(arm, discounts=(1,), rival=None, **study):
@@ -34,6 +34,25 @@ def verdicts(arm, discounts=(1,), rival=None, **study):
 def test_discrete_priors(arm, ordered, escapes):
     found = verdicts(arm)
     assert (found["3.1"], found["(5)"]) == (ordered, escapes)
+
+
+@pytest.mark.parametrize(
+    ("arm", "ordered", "escapes"),
+    [
+        (priors.dirichlet(EXPON, 2).update([3.5]), True, True),
+        (priors.dirichlet(EXPON, 2).update([3.5], [True]), False, True),
+        (priors.homogeneous(EXPON, 0.5), True, False),
+        (priors.dirichlet(stats.uniform(1, 5), 2), True, True),
+        (priors.beta_stacy(EXPON, {0: 1, 3.5: 5}), True, True),
+        (priors.beta_stacy(EXPON, {0: 5, 3.5: 1}), False, True),
+        (priors.beta_stacy(EXPON, lambda t: 0.1 + 20 * np.exp(-(t**4) / 150)), False, True),
+    ],
+    ids=str,
+)
+def test_continuous_priors(arm, ordered, escapes):
+    found = verdicts(arm)
+    assert (found["4.1"], found["(5)"]) == (ordered, escapes)
+    assert (arm.update([3.0]).mean() < arm.update([4.5]).mean()) == ordered
 
 
 def test_a_fall_after_follow_up_does_not_count():

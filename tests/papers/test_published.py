@@ -34,7 +34,7 @@ UNCENSORED = [
 def run(tmp_path_factory):
     """One run of the command: its folder, and the tables that it printed."""
     folder = tmp_path_factory.mktemp("paper") / "new" / "folder"
-    result = CliRunner().invoke(app, ["paper", "geometric", "uniform", "--out", str(folder), "--json"])
+    result = CliRunner().invoke(app, ["paper", "geometric", "uniform", "exponential", "--out", str(folder), "--json"])
     assert result.exit_code == 0, result.exception
     return folder, {name: pd.DataFrame(rows) for name, rows in json.loads(result.stdout).items()}
 
@@ -60,12 +60,39 @@ def test_figure_1(run):
         assert np.diff(grid, axis=1).min() > -1e-9
 
 
+def test_the_worked_example(run):
+    table = run[1]["worked-example"].set_index("quantity")
+    known = {
+        "Delta": (-2.479, -1.7711),
+        "b of the first arm": (13.75, 12.338),
+        "d of the first arm": (16.65, 16.213),
+        "Delta after y = 4": (4.20, 1.897),
+        "Delta after y = 4 and x = 15.5+": (7.8, 7.8),
+    }
+    flagged, uncensored = zip(*known.values(), strict=True)
+    assert table.loc[list(known), "paper's reading"].to_numpy() == pytest.approx(flagged, abs=0.01)
+    assert table.loc[list(known), "no censoring"].to_numpy() == pytest.approx(uncensored, abs=0.001)
+    second = table.loc[["b of the second arm", "d of the second arm"], "no censoring"]
+    assert second.to_numpy() == pytest.approx([13.592, 10.033], abs=0.001)
+    assert table["paper's reading"].iloc[-2:].to_numpy() == pytest.approx([4.87, 16.65], abs=0.01)
+    assert table.loc["Delta", "real censoring"] == pytest.approx(-2.0366, abs=1e-4)
+
+
+def test_figure_2(run):
+    table = run[1]["figure-2"].set_index("x")
+    assert (table.drop(columns="share wrong").diff().iloc[1:] > 0).all(axis=None)
+    wrong = table["event, paper's reading"] * table["censored, paper's reading"] < 0
+    assert table.index[wrong].tolist() == list(range(5, 17))
+    assert table.loc[8:13, "share wrong"].min() > 0.95
+    assert table.loc[22:, "share wrong"].max() < 0.05
+
+
 def test_the_folder_holds_what_was_printed(run):
     folder, tables = run
     pages = "".join(path.read_text(encoding="utf-8") for path in folder.glob("*.md"))
     for name, table in tables.items():
         assert pd.read_csv(folder / f"{name}.csv").iloc[:, -1].to_numpy() == pytest.approx(table.iloc[:, -1].to_numpy())
-    for picture in ("figure-1.png",):
+    for picture in ("figure-1.png", "figure-2.png"):
         assert f"({picture})" in pages
         assert imread(folder / picture).std() > 0.05
     assert "| 0.1 | 0.1 | -11.0406 | -11.6373 |" in pages
@@ -89,7 +116,11 @@ def test_recursion_2_is_the_solvers_delta_when_nothing_is_flagged():
 
 @pytest.mark.parametrize(
     ("name", "value", "delta", "tolerance"),
-    [("paper-geometric", 35.3712238374, -2.5017273666, 1e-9), ("paper-uniform", 54.3990311040, -0.1702239460, 1e-9)],
+    [
+        ("paper-exponential", 34.3553, -2.0366, 1e-4),
+        ("paper-geometric", 35.3712238374, -2.5017273666, 1e-9),
+        ("paper-uniform", 54.3990311040, -0.1702239460, 1e-9),
+    ],
 )
 def test_the_scenarios(name, value, delta, tolerance):
     solution = solve(name)
