@@ -18,7 +18,7 @@ from bsbandit_env.policies.exact.break_even import find_break_even
 from bsbandit_env.problem import Problem
 
 _TAIL = 1e-8  # first draws are followed until this chance is left, and second ones twice as far
-_CELLS = 200  # of a continuous base, for a first draw
+_CELLS = 400  # of a continuous base, for a first draw
 
 
 class Draw(NamedTuple):
@@ -35,10 +35,10 @@ class Draw(NamedTuple):
 
 
 class FlaggedArm:
-    """An arm whose draws get flags that are fixed in advance. It keeps what it has summed."""
+    """A Dirichlet prior whose draws get flags that are fixed in advance. It keeps what it has summed."""
 
     def __init__(self, arm: Arm[Any]) -> None:
-        self.arm, self._base = arm, arm.process.base
+        self._base, self._precision = arm.process.base, arm.process.precision.constant
         far = float(self._base.frozen.isf(_TAIL))
         self._model = Problem([arm, arm], [1, 1], payoff="lifetime").model.covering(2 * far)
         if self._base.discrete:
@@ -56,20 +56,24 @@ class FlaggedArm:
         """The next draw after `seen`, which holds at most one time and its flag."""
         past = np.array([time for time, _ in seen])
         flags = self._flags(past, np.array([flag for _, flag in seen], dtype=bool))
-        posterior = self.arm.update(past, flags)
         edges = self._edges if seen else self._edges[: self._first]
         times = edges[1:]
         if not self._base.discrete:
             # An event leaves an atom, and a flag on a draw just below it teaches less than one on it: it gets a cell.
             edges = np.union1d(edges, [past * (1 - 1e-9), past])
             times = np.where(np.isin(edges[1:], past), edges[1:], (edges[:-1] + edges[1:]) / 2)
+        # The next draw repeats the last one, or else comes from the base. A flagged one is the base's beyond its time.
+        levels = self._base.survival(edges)
+        for time, flag in zip(past, flags, strict=True):
+            repeat = np.minimum(levels / self._base.survival(time), 1) if flag else edges < time
+            levels = (self._precision * levels + repeat) / (self._precision + 1)
         # Row 0 sees `seen` alone, and each later row one of the times too.
         shown = np.column_stack([np.tile(past, (times.size + 1, 1)), np.append(times[0], times)])
         counts = np.ones(shown.shape, np.int64)
         counts[0, -1] = 0
         outcomes = Outcomes(np.zeros_like(counts), shown, self._flags(shown, np.append(flags, flagged)))
         means = Beliefs.having_seen(self._model, outcomes, counts).mean[:, 0]
-        return Draw(float(means[0]), times, -np.diff(posterior.survival(edges)), means[1:].copy())
+        return Draw(float(means[0]), times, -np.diff(levels), means[1:].copy())
 
 
 class Reading:

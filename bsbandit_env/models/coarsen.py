@@ -45,11 +45,11 @@ class Coarsener:
         if self._knots[-1] == self.study.watch:
             marks.append(self._knots[-1:])
         if self.study.censoring and self.study.censoring.discrete:
-            # Otherwise its times would move to the nearest edge, an error that refinement does not shrink steadily.
+            # Pulls are often censored at one and the same time, and must stay tied.
             stops = self.study.censoring.breaks(self._knots[-1])
-            stops = stops[(stops < self._knots[-1]) & (self.study.reaches(stops) > 1e-3)]
+            stops = stops[stops < self._knots[-1]]
             chances = self.study.reaches(stops) - self.study.censoring.survival(stops)
-            marks.append(stops[np.argsort(-chances * np.exp(mesh.log_survival(self.cells, stops)))[:count]])
+            marks.append(stops[np.argsort(-chances * np.exp(mesh.log_survival(self.cells, stops)))[: count // 4]])
         spread = max(count - points.size, 2)
         marks.append(np.interp(np.arange(1, spread) / spread * self._effort[-1], self._effort, self._knots))
         return np.unique(np.concatenate(marks))
@@ -99,5 +99,12 @@ class Coarsener:
         hazard, keep = -np.expm1(log_keep), np.exp(log_keep)
         total = np.clip(hazard / np.maximum(keep * np.expm1(summed(excess)[inner]), 1e-300) - 1, 1e-300, 1e300)
         table = Hazards(times[:-1], total * hazard, total * keep, hazard, keep)
-        rows = tabulate(table, times[-1], self.study, ends[:-1], np.diff(paid, prepend=0.0))
+        seen = self.study.reaches(table.times)
+        if self.study.censoring and self.study.censoring.discrete:
+            # Averaged over the cell, or censoring times inside it would cost an error of first order.
+            reaches = self.study.reaches(knots)
+            first, past = np.searchsorted(owner, inner), np.searchsorted(owner, inner, "right")
+            seen = summed(-np.diff(np.exp(log_levels), prepend=1.0) * reaches)[inner] / mass[inner]
+            seen = np.clip(seen, reaches[past - 1], reaches[first])
+        rows = tabulate(table, times[-1], self.study, (ends[:-1], np.diff(paid, prepend=0.0), seen))
         return Grid(rows, teachable(rows, self.study), False)

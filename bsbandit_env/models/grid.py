@@ -29,21 +29,22 @@ class Grid(NamedTuple):
     cut: bool
 
 
-def tabulate(
-    table: Hazards, beyond: float, study: Study, edges: Floats | None = None, gains: Floats | None = None
-) -> Floats:
+def tabulate(table: Hazards, beyond: float, study: Study, wide: tuple[Floats, Floats, Floats] | None = None) -> Floats:
     """The cells of these hazards, for a lifetime that ends at `beyond` if it outlives them all.
 
-    Cells that stand for stretches of time give their right `edges`, and the `gains` for living into each.
+    `wide` is for cells that stand for stretches of time: their right edges, the gain for living into each, and the
+    chance that an event in each is seen.
     """
     cells = np.zeros((1, table.times.size + 1, grid.COLUMNS))
     rows = cells[0]
     rows[:, grid.TIME] = rows[:, grid.EDGE] = np.append(table.times, beyond)
-    if edges is not None:
-        rows[:-1, grid.EDGE] = edges
+    edges, gains, seen = wide or (
+        table.times,
+        study.gains(np.append(0.0, rows[:, grid.TIME])),
+        study.reaches(table.times),
+    )
     rows[:-1, grid.ALPHA : grid.KEEP + 1] = np.column_stack(table[1:])
-    rows[:-1, grid.SEEN] = study.reaches(table.times)
-    rows[:, grid.GAIN] = study.sign * (study.gains(np.append(0.0, rows[:, grid.TIME])) if gains is None else gains)
+    rows[:-1, grid.EDGE], rows[:, grid.GAIN], rows[:-1, grid.SEEN] = edges, study.sign * gains, seen
     rows[-1, grid.TAIL_MEAN] = rows[-1, grid.GAIN]
     grid.fill_tails(cells, 0, table.times.size)
     return np.asarray(rows)

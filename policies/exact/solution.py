@@ -188,7 +188,7 @@ def _q_after(problem: Problem, budget: Budget, cells: int | None, history: tuple
     rest = problem.after(history)
     if cells is None:
         return Solution(rest, budget, False, False).q()
-    return _sweep(rest, budget, rest.model.finite(cells), False, False).first
+    return np.asarray(_sweep(rest, budget, rest.model.finite(cells), False, False).first)
 
 
 def _solve(problem: Problem, budget: Budget, keep: bool, progress: bool) -> Solution:
