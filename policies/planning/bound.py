@@ -97,11 +97,10 @@ def _lead(planner: Planner, model: FiniteModel, discounts: Floats) -> _Mean:
     return _Mean(draw, 2**16 // (model.n_arms * discounts.size), enough, _LEAD_SECONDS / seconds)
 
 
-def _grid_error(problem: Problem, model: FiniteModel, clairvoyant: float) -> float:
-    """What a grid may cost: its tolerance, and the share of news that it hides of all that news is worth."""
+def _grid_error(problem: Problem, model: FiniteModel, worth: float) -> float:
+    """What a grid may cost: its tolerance, and the share of news that it hides of the `worth` of all news."""
     true, total = problem.model.prior, problem.discounts.sum()
     hidden = np.abs(true[:, NEWS] - model.prior[:, NEWS]) / np.maximum(true[:, NEWS], 1e-300)
-    worth = max(clairvoyant - total * true[:, MEAN].max(), 0.0)
     return float(_GRID_TOLERANCE * problem.scale * total + min(hidden.max(), 1.0) * worth)
 
 
@@ -122,7 +121,10 @@ def upper_bound(problem: ProblemLike, *, seed: int = 0, effort: float = 1.0) -> 
     rng = np.random.default_rng(np.random.SeedSequence(whole("seed", seed, 0), spawn_key=(0x626E64,)))
     model, total = problem.model.finite(problem.model.cells_for(_GRID_TOLERANCE)), float(problem.discounts.sum())
     top, top_se = _clairvoyant(model, total, rng).estimate(rng, effort)
-    grid_error = _grid_error(problem, model, top) if model.discretised else 0.0
+    # Sampling can miss a rare truth, but the optimum is never below what the best arm earns with no learning.
+    blind = total * float(problem.model.prior[:, MEAN].max())
+    top = max(top, blind)
+    grid_error = _grid_error(problem, model, top - blind) if model.discretised else 0.0
     clairvoyant = Bound(top + grid_error, top_se, "clairvoyant", allowance=grid_error)
     # Discounts this small are lost in rounding, even all together.
     discounts = problem.discounts[problem.discounts > 1e-21 * problem.discounts[0]]
@@ -136,4 +138,4 @@ def upper_bound(problem: ProblemLike, *, seed: int = 0, effort: float = 1.0) -> 
     if (gap := lead + allowance) > regret:
         return clairvoyant
     se = math.hypot(top_se, regret_se, lead_se)
-    return Bound(top - regret + gap, se, "information relaxation", gap, lead_se, allowance)
+    return Bound(max(top - regret + gap, blind), se, "information relaxation", gap, lead_se, allowance)

@@ -13,7 +13,7 @@ from bsbandit_env.compiled import summing_kernel
 Prophet: TypeAlias = Callable[[Floats, Floats], Floats]
 
 _LOWEST = -1e300
-_LONGEST_SEARCH = 4_000  # pulls, for work that grows as their square
+_SEARCH_SECONDS = 0.03  # the most that an exact search may take for a row
 
 
 @summing_kernel
@@ -64,9 +64,9 @@ def best_envelope(pay: Floats, discounts: Floats) -> Floats:
 
 def prophet_for(arms: int, discounts: Floats) -> tuple[Prophet, float]:
     """The tightest that is quick, and roughly the seconds that it takes for a row."""
-    pulls, flat = discounts.size, discounts[-1] == discounts[0]
-    if flat and (arms == 2 or pulls <= _LONGEST_SEARCH):
-        return best_counts, 2e-10 * (arms - 2) * pulls**2
-    if arms == 2 and pulls <= _LONGEST_SEARCH:
-        return best_path, 2e-9 * pulls**2
+    pulls = discounts.size
+    if discounts[-1] == discounts[0] and (seconds := 2e-10 * (arms - 2) * pulls**2) <= _SEARCH_SECONDS:
+        return best_counts, seconds
+    if arms == 2 and (seconds := 2e-9 * pulls**2) <= _SEARCH_SECONDS:
+        return best_path, seconds
     return best_envelope, arms * (2e-5 + 5e-8 * pulls)

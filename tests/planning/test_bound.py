@@ -115,6 +115,11 @@ def test_the_largest_problems_get_the_clairvoyants_value():
     assert bound.value == pytest.approx(99_900, abs=4 * bound.se)
 
 
+def test_a_truth_too_rare_to_sample_does_not_take_the_bound_below_the_best_arm():
+    problem = Problem([priors.bernoulli(1e-9, 1e-2), priors.bernoulli(1e-10, 1e-2)], np.ones(3))
+    assert upper_bound(problem, effort=0.001).value >= 3 * problem.beliefs().mean.max()
+
+
 def test_zero_discounts_are_worth_nothing():
     assert upper_bound(Problem([priors.bernoulli(1, 1)] * 2, [0, 0]), effort=0.001).value == 0
 
