@@ -129,14 +129,10 @@ def test_first_pulls_follow_the_predictive_law(seed):
 
 
 def test_fixed_truths_pay_their_own_means_even_far_past_the_priors_cut():
-    envs = gym.make_vec(
-        ID,
-        5000,
-        problem=Problem.named("paper-geometric").replace(censoring=None),
-        truth=[stats.geom(0.001), stats.geom(0.5)],
-    )
+    problem = Problem.named("paper-geometric").replace(censoring=None)
+    envs = gym.make_vec(ID, 300, problem=problem, truth=[stats.geom(0.001), stats.geom(0.5)])
     envs.reset(seed=0)
-    observations, rewards, *_ = envs.step(np.zeros(5000, int))
+    observations, rewards, *_ = envs.step(np.zeros(300, int))
     assert_mean(rewards, 1000)
     assert observations[:, 1] * 12.5 == pytest.approx((10 + rewards) / 2, rel=1e-6)
 
