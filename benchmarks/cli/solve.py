@@ -39,6 +39,8 @@ def command(
     """Find the Bayes-optimal value, the Q-values and the break-evens, and check the paper's conditions."""
     from bsbandit_env.policies import solve
 
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"the plot's name is {plot.name!r}; end it with .png, .svg or .pdf")
     problem = load_problem(source, horizon)
     pulls = read_history(",".join(history or ()), problem.labels)
     rest = problem.after(pulls) if pulls else problem
@@ -137,7 +139,7 @@ def _remark(one: dict[str, Any]) -> str:
     if not one["monotone"]:
         return "some better times fall short"
     if math.isinf(one["stay"]) or math.isinf(one["switch"]):
-        return "no crossing from {:.5g} to {:.5g}".format(*one["searched"])
+        return "searched from {:.5g} to {:.5g}".format(*one["searched"])
     return ""
 
 

@@ -18,12 +18,15 @@ def draw_advantage(panel: Any, found: BreakEven, censored: bool, end: float, dot
     style, shown = line_style(censored), found.times <= end
     name = f"{KINDS[censored]}: b = {found.stay:.4g}, d = {found.switch:.4g}"
     panel.plot(found.times[shown], side * found.advantages[shown], marker="." if dots else "", label=name, **style)
-    for letter, time, marker, shift in (("b", found.stay, "o", (7, -12)), ("d", found.switch, "s", (-13, 6))):
+    rising = side * (found.advantages[-1] - found.advantages[0]) >= 0
+    for letter, time, marker, shift in (("b", found.stay, "o", 10), ("d", found.switch, "s", -10)):
         if math.isfinite(time):
             point = time, side * np.interp(time, found.times, found.advantages)
             panel.plot(*point, marker=marker, markersize=8, fillstyle="none", **style)
-            offset = shift[0], side * shift[1]
-            panel.annotate(letter, point, offset, textcoords="offset points", color=style["color"])
+            offset = shift, -shift if rising else shift
+            panel.annotate(
+                letter, point, offset, textcoords="offset points", ha="center", va="center", color=style["color"]
+            )
 
 
 def draw_bars(panel: Any, delta: float) -> None:

@@ -101,7 +101,7 @@ class ContinuousModel(Model):
             return GridModel.of([own], self.study, self.horizon).candidates(0, censored)
         base = own.process.base
         # No lifetime outlives the end of a support.
-        end = min(self.study.watch, base.high * (1 - 1e-9 * censored), 1e3 * self._longest[arm])
+        end = min(self.study.watch, base.high * (1 - 1e-9 * censored), 1e7 * self._longest[arm])
         times = np.union1d(self._coarseners[own].edges(_CANDIDATES), [0.0, base.low, min(end, self._longest[arm] / 4)])
         return Candidates(times[(times >= (0 if censored else base.low)) & (times <= end)], 0.0, end)
 

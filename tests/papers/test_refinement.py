@@ -105,6 +105,11 @@ def test_a_break_even_at_a_history_and_far_out():
     assert solution.break_even(0, history=[Pull(0, 2.0, True)]).switch == pytest.approx(switch, abs=1e-4)
 
 
+def test_a_break_even_under_a_very_sure_prior():
+    arms = [priors.dirichlet(stats.expon(scale=scale), 1e6) for scale in (10, 12)]
+    assert solve(Problem(arms, [1, 1]), tolerance=1e-3).break_even(0).switch == pytest.approx(2e6 + 12, rel=1e-5)
+
+
 def test_what_is_out_of_reach_is_refused():
     with pytest.raises(TooLargeError, match="accept a larger tolerance"):
         solve(Problem.named("paper-exponential", 7))
