@@ -67,7 +67,8 @@ class _Job:
 
 def default_episodes(problem: Problem) -> int:
     """100,000 for a short problem, and a round number that takes about as long for a larger one."""
-    count = min(max(2_400_000 // (problem.horizon * problem.n_arms), 100), 100_000)
+    work = problem.horizon * problem.n_arms * max(1, problem.model.cells_for(1e-6) // 24)
+    count = min(max(2_400_000 // work, 100), 100_000)
     unit: int = 10 ** int(math.log10(count))
     return count // unit * unit
 

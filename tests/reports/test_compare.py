@@ -13,6 +13,8 @@ from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.comparison import default_episodes
 from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.benchmarks.moments import Moments
+from bsbandit_env.benchmarks.plotting import panels
+from bsbandit_env.benchmarks.report.drawing import survival_bands
 from bsbandit_env.policies import Agent, Guarded, Myopic, Planner, Policy, ThompsonSampling, best
 
 OPTIMUM = 13.574751147473
@@ -150,7 +152,11 @@ def test_other_kinds_of_arms_are_compared_and_reported(name, optimum):
     assert found.optimum == pytest.approx(optimum, abs=found.optimum_error + 1e-4)
     for _, row in found.table.iterrows():
         assert within(row, "payoff", optimum - row["gap"])
-    assert found.to_html().count("<img") == 5
+    (axes,) = panels()[1]
+    survival_bands(found, axes)
+    times, levels = axes.lines[1].get_data()
+    assert levels == pytest.approx(problem.arms[1].survival(times))
+    assert levels[-1] < 0.02
 
 
 def test_shorter_is_better_turns_the_best_arm_round():
