@@ -150,11 +150,6 @@ def recalled(state: Any, now: Floats) -> Floats | None:
     return None if state is None else state[0]
 
 
-def require_independent(problem: Problem, what: str) -> None:
-    if not problem.model.independent:
-        raise ValueError(f"{what} needs independent arms, and here a pull of one teaches about the others")
-
-
 def require_two_arms(problem: Problem, what: str) -> None:
     if problem.n_arms != 2:
         raise ValueError(

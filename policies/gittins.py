@@ -11,7 +11,7 @@ from scipy.interpolate import RegularGridInterpolator
 from bsbandit_env.arrays import Floats, probability
 from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.compiled import inline, summing_kernel
-from bsbandit_env.policies.base import Policy, best, require_independent
+from bsbandit_env.policies.base import Policy, best
 from bsbandit_env.policies.matched_beta import MatchedBeta
 from bsbandit_env.problem import ProblemLike
 
@@ -74,12 +74,12 @@ class Gittins(Policy):
 
     Each arm gets the index of the Bernoulli arm, shifted and scaled, that has its posterior mean, spread and skew and
     learns as fast. That is an approximation for other arms; `gittins_index` brackets the true index. By default
-    `discount` is the ratio whose endless series has the same sum as the problem's discounts.
+    `discount` is the ratio whose endless series has the same sum as the problem's discounts. Dependent arms are each
+    indexed as if they taught about themselves alone.
     """
 
     def __init__(self, problem: ProblemLike, discount: float | None = None, *, seed: int | None = None) -> None:
         super().__init__(problem, seed=seed)
-        require_independent(self.problem, "a Gittins index")
         weights = self.problem.discounts
         if discount is None:
             discount = 1 - weights[0] / weights.sum() if weights[0] else 0.0

@@ -6,7 +6,7 @@ from scipy import special
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.beliefs import Beliefs
 from bsbandit_env.compiled import kernel
-from bsbandit_env.policies.base import Policy, best, require_independent
+from bsbandit_env.policies.base import Policy, best
 from bsbandit_env.problem import ProblemLike
 from bsbandit_env.protocols import FiniteModel, forecast
 
@@ -22,9 +22,24 @@ def _summed_gains(stats: Any, widths: Ints, rivals: Floats, chances: Floats, aft
             out[row, arm] = gain
 
 
+def _joint_gains(beliefs: Beliefs) -> Floats:
+    """For dependent Bernoulli arms, where an outcome moves every arm's mean."""
+    (outcomes, counts), best_now = beliefs.seen(), beliefs.mean.max(axis=1)
+    gains = np.zeros(beliefs.mean.shape)
+    for o, (arm, won) in enumerate(zip(outcomes.arms, outcomes.times, strict=True)):
+        chances = np.abs(beliefs.mean[:, arm]) if won else 1 - np.abs(beliefs.mean[:, arm])
+        after = Beliefs.having_seen(
+            beliefs.model, outcomes, counts + np.outer(chances > 0, np.arange(counts.shape[1]) == o)
+        )
+        gains[:, arm] += chances * (after.mean.max(axis=1) - best_now)
+    return gains
+
+
 def _gains(beliefs: Beliefs) -> Floats:
     """How much one more pull of each arm is expected to raise the best posterior mean."""
     means, model = beliefs.mean, beliefs.model
+    if not model.independent:
+        return _joint_gains(beliefs)
     second, first = np.hsplit(np.partition(means, -2, axis=1)[:, -2:], 2)
     rivals = np.where(means == first, second, first)
     if isinstance(model, FiniteModel):
@@ -44,7 +59,6 @@ class KnowledgeGradient(Policy):
 
     def __init__(self, problem: ProblemLike, *, seed: int | None = None) -> None:
         super().__init__(problem, seed=seed)
-        require_independent(self.problem, "KnowledgeGradient")
         now = np.append(self.problem.discounts, 0.0)
         later = np.append(np.cumsum(now[:0:-1])[::-1], 0.0)
         self._weights = np.divide(later, now, out=np.zeros(now.size), where=now > 0)

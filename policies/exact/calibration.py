@@ -70,6 +70,8 @@ def gittins_index(problem: ProblemLike, arm: int, discount: float) -> GittinsInd
     is that of the `Gittins` policy, moved inside them. For a later index, use `problem.after(history)`.
     """
     problem = Problem.load(problem)
+    if not problem.model.independent:
+        raise ValueError("a Gittins index needs independent arms, and here a pull of one teaches about the others")
     arm, policy = whole("arm", arm, 0, problem.n_arms - 1), Gittins(problem, discount)
     enough = math.ceil(math.log(_TOLERANCE) / math.log(discount)) if discount else 0
     alone = IndependentArms([problem.arms[arm]]).model(problem.study, problem.horizon)

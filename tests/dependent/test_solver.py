@@ -4,7 +4,7 @@ from scipy import special
 
 from bsbandit_env import Problem, Pull, TooLargeError, priors
 from bsbandit_env.benchmarks import evaluate
-from bsbandit_env.policies import Myopic, Optimal, StayWithWinner, SwitchOnLoser, solve
+from bsbandit_env.policies import KnowledgeGradient, Myopic, Optimal, StayWithWinner, SwitchOnLoser, solve
 from tests.dependent import naive
 
 
@@ -82,3 +82,15 @@ def test_many_points_count_towards_the_limits():
     shorter = problem.with_horizon(80)
     with pytest.raises(TooLargeError, match="Use compare"):
         evaluate(shorter, Myopic(shorter))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_knowledge_gradient_is_optimal_with_two_pulls_left(seed):
+    points, weights = naive.random_prior(np.random.default_rng(seed), 2 + seed % 2, 4)
+    better, sign = (("longer", 1), ("shorter", -1))[seed // 3]
+    problem = Problem.dependent_bernoulli(points, weights, [1, 0.7]).replace(better=better)
+    beliefs = problem.beliefs()
+    indices = KnowledgeGradient(problem).indices(beliefs)[0]
+    assert indices + 0.7 * beliefs.mean.max() == pytest.approx(
+        naive.q_values(points, weights, [1, 0.7], sign), abs=1e-12
+    )

@@ -93,7 +93,7 @@ def policies_for(problem):
         try:
             yield name, make_policy(name, problem)
         except ValueError as error:
-            if not any(cause in str(error) for cause in ("needs two arms", "needs independent arms")):
+            if "needs two arms" not in str(error):
                 raise
 
 
