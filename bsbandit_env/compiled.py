@@ -82,7 +82,7 @@ def subroutine(function: Function) -> Function:
 @inline
 def natural(index: int) -> int:
     """An index that is not negative, in a form that spares numba's test for one that is at every use."""
-    return index & (2**62 - 1)
+    return index & (2**56 - 1)
 
 
 def implements(generic: Callable[..., Any], state: type) -> Callable[[Function], Function]:
@@ -120,6 +120,8 @@ class Threads:
     def run(self, work: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> list[Any]:
         """`work(*task)` for every task, in order."""
         tasks = list(tasks)
-        if len(tasks) == 1:
-            return [work(*tasks[0])]
-        return [future.result() for future in [self._pool.submit(work, *task) for task in tasks]]
+        # Where each has a core, the caller takes one itself, which saves starting a thread.
+        own = tasks[-1:] if len(tasks) <= self.count else []
+        futures = [self._pool.submit(work, *task) for task in tasks[: len(tasks) - len(own)]]
+        last = [work(*task) for task in own]
+        return [future.result() for future in futures] + last

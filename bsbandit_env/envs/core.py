@@ -1,6 +1,7 @@
 """A batch of episodes: the one step that the single env, the vector env and `compare` all take."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Bools, Floats, Ints, Observations
 from bsbandit_env.beliefs import Beliefs, Ledger, count_pull, forget, learn
-from bsbandit_env.compiled import inline, kernel, natural, typed_like
+from bsbandit_env.compiled import Threads, inline, kernel, natural, typed_like
 from bsbandit_env.curves import Curve, Quantiles, invert, quantiles
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.observations import Layout, Observer, batch_rows, observe, observe_all
@@ -19,8 +20,9 @@ from bsbandit_env.problem import Problem
 from bsbandit_env.protocols import begin, lifetime, record, refresh, true_mean
 from bsbandit_env.streams import Key, derive, uniform_at
 
-# The columns of `Game.keys`: a row's stream, how many episodes it has begun, and the key of the latest.
-_STREAM, _BEGUN, _EPISODE = range(3)
+# The columns of `Game.keys`: a row's stream, how many episodes it has begun, the latest's key, and its arms' keys.
+_STREAM, _BEGUN, _EPISODE, _ARMS = range(4)
+_THREAD_ROWS = 6144  # fewer rows than this do not pay for starting a thread
 
 
 class Game(NamedTuple):
@@ -53,6 +55,8 @@ def _restart(game: Game, row: int) -> None:
     episode = derive(game.keys[row, _STREAM], game.keys[row, _BEGUN])
     game.keys[row, _BEGUN] += np.uint64(1)
     game.keys[row, _EPISODE] = episode
+    for arm in range(game.ledger.pulls.shape[1]):
+        game.keys[row, _ARMS + arm] = derive(episode, arm)
     game.owed[row] = 0.0
     begin(game.world, row, episode)
     forget(game.ledger, game.stats, row)
@@ -62,7 +66,7 @@ def _restart(game: Game, row: int) -> None:
 def _pull(game: Game, row: int, arm: int) -> tuple[float, bool, float, bool]:
     """What a pull pays and shows. Nothing is learnt yet."""
     clock, nth = natural(game.ledger.clock[row]), game.ledger.pulls[row, arm]
-    key = derive(game.keys[row, _EPISODE], arm)
+    key = game.keys[row, natural(_ARMS + arm)]
     life, stop = lifetime(game.world, row, arm, key, nth), game.follow_up
     if game.censors:
         stop = min(invert(game.censoring, 0, uniform_at(key, 3 * nth + 1)), stop)
@@ -106,17 +110,17 @@ def _step_some(game: Game, actions: Ints, rows: range, step: Step) -> None:
 
 
 @kernel
-def _step_rows(game: Game, actions: Ints, restart_ended: bool, step: Step) -> bool:
-    """Returns False, having changed nothing, if an action is bad or an episode has ended."""
+def _step_rows(game: Game, actions: Ints, restart_ended: bool, step: Step, start: int, end: int) -> bool:
+    """Returns False, having changed nothing, if one of these rows has a bad action or has ended."""
     bad, ended = False, False
-    for row in range(actions.size):
+    for row in range(natural(start), end):
         bad |= (actions[row] < 0) | (actions[row] >= game.ledger.pulls.shape[1])
         ended |= game.ledger.clock[row] == game.discounts.size
     if bad or (ended and not restart_ended):
         return False
     size = batch_rows(step.observations.shape[1])
-    for first in range(0, actions.size, size):
-        _step_some(game, actions, range(natural(first), min(first + size, actions.size)), step)
+    for first in range(start, end, size):
+        _step_some(game, actions, range(natural(first), min(first + size, end)), step)
     return True
 
 
@@ -133,7 +137,7 @@ def step_first(game: Game, arm: int, out: Observations) -> tuple[float, bool, fl
 def _true_means(game: Game, out: Floats) -> None:
     for row in range(out.shape[0]):
         for arm in range(out.shape[1]):
-            out[row, arm] = true_mean(game.world, row, arm, derive(game.keys[row, _EPISODE], arm))
+            out[row, arm] = true_mean(game.world, row, arm, game.keys[row, _ARMS + arm])
 
 
 @kernel
@@ -175,7 +179,7 @@ class Episodes:
             study.censoring is not None,
             study.follow_up,
             0.0 if study.payoff == "observed" else study.limit,
-            np.zeros((size, 3), dtype=np.uint64),
+            np.zeros((size, _ARMS + problem.n_arms), dtype=np.uint64),
             np.zeros(size),
             self.fixed.world if self.fixed else problem.model.world(size),
             self.beliefs.ledger,
@@ -223,9 +227,16 @@ class Episodes:
         arms, size = self._as_array(actions), self.size
         observations = np.empty((size, self.width), np.float32)
         step = Step(observations, np.empty(size), np.empty(size, np.bool_), np.empty(size), np.empty(size, np.bool_))
-        if not self.code(_step_rows, arms, True, step)(self.game, arms, restart_ended, step):
-            self.as_arms(arms)
+        run = self.code(_step_rows, arms, True, step, 0, 0)
+        if size < 2 * _THREAD_ROWS and run(self.game, arms, restart_ended, step, 0, size):
+            return step
+        self.as_arms(arms)
+        if not restart_ended and self.beliefs.clock.max() == self.problem.horizon:
             raise episode_over()
+        with Threads() as threads:
+            parts = min(threads.count, size // _THREAD_ROWS)
+            cuts = pairwise(size * part // parts for part in range(parts + 1))
+            threads.run(run, [(self.game, arms, restart_ended, step, *rows) for rows in cuts])
         return step
 
     def true_means(self) -> Floats:
@@ -240,8 +251,7 @@ class Episodes:
             return self.fixed.arms
         if not self.game.keys[row, _BEGUN]:
             raise ResetNeeded("the true arms are drawn at reset; call reset() first")
-        episode = self.game.keys[row, _EPISODE]
-        return self.problem.model.truths(episode, derive_keys(episode, self.problem.n_arms))
+        return self.problem.model.truths(self.game.keys[row, _EPISODE], self.game.keys[row, _ARMS:])
 
 
 def bad_action(action: object, problem: Problem) -> ValueError:

@@ -20,7 +20,7 @@ _UNBOUNDED = 1e30  # boxes must be finite
 
 class Layout(NamedTuple):
     mode: int
-    horizon: int
+    shares: Floats
     per_scale: float
 
 
@@ -32,9 +32,9 @@ def batch_rows(width: int) -> int:
 
 @inline
 def observe(layout: Layout, ledger: Ledger, stats: Any, rows: range, out: Observations) -> None:
-    arms, per_pull, per_scale = ledger.pulls.shape[1], 1 / layout.horizon, layout.per_scale
+    arms, shares, per_scale = ledger.pulls.shape[1], layout.shares, layout.per_scale
     for row in rows:
-        out[row, 0] = (layout.horizon - ledger.clock[row]) * per_pull
+        out[row, 0] = shares[np.uint64(shares.size - 1 - ledger.clock[row])]
     if layout.mode == _LAST:
         for row in rows:
             for arm in range(arms):
@@ -48,8 +48,8 @@ def observe(layout: Layout, ledger: Ledger, stats: Any, rows: range, out: Observ
         for row in rows:
             out[row, at] = ledger.moments[row, arm, MEAN] * per_scale
             out[row, at + 1] = ledger.moments[row, arm, SD] * per_scale
-            out[row, at + 2] = ledger.pulls[row, arm] * per_pull
-    encode(stats, rows, out, natural(1 + 3 * summarised), layout.horizon)
+            out[row, at + 2] = shares[np.uint64(ledger.pulls[row, arm])]
+    encode(stats, rows, out, natural(1 + 3 * summarised), shares)
 
 
 @kernel
@@ -66,7 +66,7 @@ class Observer:
         if mode not in MODES:
             raise ValueError(f"observation is {mode!r}; use one of {', '.join(MODES)}")
         self.problem, self.mode = problem, mode
-        self.layout = Layout(MODES.index(mode), problem.horizon, 1 / problem.scale)
+        self.layout = Layout(MODES.index(mode), problem.model.shares, 1 / problem.scale)
         low, high = np.array(self._bounds(), dtype=np.float32).T
         self.space = Box(low, high, dtype=np.float32)
         self.width = low.size

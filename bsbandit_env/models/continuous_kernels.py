@@ -85,7 +85,7 @@ def _refresh(stats: ContinuousStats, row: int, arm: int, moments: Floats) -> Non
 
 
 @implements(protocols.encode, ContinuousStats)
-def _encode(stats: ContinuousStats, rows: range, out: Any, at: int, horizon: int) -> None:
+def _encode(stats: ContinuousStats, rows: range, out: Any, at: int, shares: Floats) -> None:
     arms = stats.bounds.shape[1] - 1
     for row in rows:
         end = at

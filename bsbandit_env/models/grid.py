@@ -38,6 +38,7 @@ def tabulate(table: Hazards, beyond: float, study: Study, wide: tuple[Floats, Fl
     cells = np.zeros((1, table.times.size + 1, grid.COLUMNS))
     rows = cells[0]
     rows[:, grid.TIME] = rows[:, grid.EDGE] = np.append(table.times, beyond)
+    rows[:, grid.BEFORE] = np.nextafter(rows[:, grid.TIME], -1)
     edges, gains, seen = wide or (
         table.times,
         study.gains(np.append(0.0, rows[:, grid.TIME])),

@@ -7,15 +7,18 @@ lifetime known to outlive the first j cells and no more: outcomes that teach the
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bsbandit_env import protocols
 from bsbandit_env.arms.hazard import Tail, draw_keep, through, updated
 from bsbandit_env.arrays import Floats, Ints
 from bsbandit_env.compiled import implements, inline, kernel, natural
 from bsbandit_env.streams import Key, derive, uniform_at
 
-# The columns of `cells[arm, j]`. An event up to EDGE falls in the cell; GAIN is paid for living up to its TIME; SEEN is
-# the chance that censoring comes no earlier; the TAIL columns are the prior's moments for a lifetime that enters it.
-TIME, EDGE, ALPHA, BETA, HAZARD, KEEP, GAIN, SEEN, TAIL_MEAN, TAIL_VARIANCE, TAIL_NEWS, COLUMNS = range(12)
+# The columns of `cells[arm, j]`. An event after EDGE has outlived the cell, and so has a censoring after BEFORE. GAIN
+# is paid for living up to its TIME, and SEEN is the chance that censoring comes no earlier. The TAIL columns are the
+# prior's moments for a lifetime that enters it.
+TIME, EDGE, BEFORE, ALPHA, BETA, HAZARD, KEEP, GAIN, SEEN, TAIL_MEAN, TAIL_VARIANCE, TAIL_NEWS, COLUMNS = range(13)
 
 _SPENT = 1e-14  # a drawn distribution is followed until this share of its mean payoff is left
 _SHORT = 8  # a grid this short is worked whole: a loop whose length the processor cannot predict would cost more
@@ -87,17 +90,15 @@ def add_code(stats: GridStats, row: int, arm: int, code: int, count: int) -> Non
 
 @implements(protocols.record, GridStats)
 def _record(stats: GridStats, row: int, arm: int, time: float, censored: bool, count: int) -> None:
-    column = EDGE - censored
+    column = EDGE + censored
     size = stats.sizes[arm]
     passed, rest = 0, size + 1
     if size <= _SHORT:
         for j in range(size):
-            mark = stats.cells[arm, j, column]
-            passed += (mark < time) | (censored & (mark == time))
+            passed += stats.cells[arm, j, column] < time
     while size > _SHORT and rest > 1:
         half = rest >> 1
-        mark = stats.cells[arm, passed + half - 1, column]
-        passed += half * ((mark < time) | (censored & (mark == time)))
+        passed += half * (stats.cells[arm, passed + half - 1, column] < time)
         rest -= half
     add_code(stats, row, arm, natural(2 * passed + ((not censored) & (passed < size))), count)
 
@@ -119,12 +120,11 @@ def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
 
 
 @implements(protocols.encode, GridStats)
-def _encode(stats: GridStats, rows: range, out: Any, at: int, horizon: int) -> None:
-    unit = 1 / horizon
+def _encode(stats: GridStats, rows: range, out: Any, at: int, shares: Floats) -> None:
     for i in range(stats.counted.shape[0]):
         arm, code = natural(stats.counted[i, 0]), natural(stats.counted[i, 1])
         for row in rows:
-            out[row, at + i] = stats.counts[row, arm, code] * unit
+            out[row, at + i] = shares[np.uint32(stats.counts[row, arm, code])]
     if stats.counted.shape[0]:
         return
     for row in rows:

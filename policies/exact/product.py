@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsbandit_env.arrays import Floats, Ints
-from bsbandit_env.compiled import Threads, inline, kernel, summing_kernel
+from bsbandit_env.compiled import Threads, inline, kernel, natural, summing_kernel
 from bsbandit_env.models.grid_kernels import add_code
 from bsbandit_env.policies.exact.lattice import (
     Index,
@@ -170,12 +170,24 @@ def _within_row(
 
 @inline
 def _two_outcomes(
-    chance: Floats, paid: Floats, now: float, first: Floats, second: Floats, out: Floats, keep: bool, step: int
+    chances: Floats, means: Floats, now: float, later: Floats, out: Floats, shape: tuple[int, int, int], keep: bool
 ) -> None:
-    """Q where the two children are neighbours. `step` is 0 along a row of one belief, and 1 along the arm's axis."""
-    for i in range(out.size):
-        q = now * paid[i * step] + first[i] + chance[i * step] * (second[i] - first[i])
-        out[i] = max(out[i], q) if keep else q
+    """Q for an arm whose two children are neighbours. Rows are short here, so they are indexed and not sliced."""
+    before, size, behind = shape
+    for a in range(before):
+        if behind == 1:
+            to, source = natural(a * size), natural(a * (size + 1))
+            for i in range(size):
+                q = now * means[i] + later[source + i] + chances[i] * (later[source + i + 1] - later[source + i])
+                out[to + i] = max(out[to + i], q) if keep else q
+            continue
+        for i in range(size):
+            paid, chance = now * means[i], chances[i]
+            to, first = natural((a * size + i) * behind), natural((a * (size + 1) + i) * behind)
+            second = natural(first + behind)
+            for b in range(behind):
+                q = paid + later[first + b] + chance * (later[second + b] - later[first + b])
+                out[to + b] = max(out[to + b], q) if keep else q
 
 
 @summing_kernel
@@ -196,23 +208,19 @@ def _earlier_pull(
         for arm in range(pulls.size):
             before, size, behind = axes(index, pulls, arm)
             kinds, at, keep = index.widths[arm], levels.starts[arm, pulls[arm]], arm > 0
-            means, second = levels.means[levels.mean_starts[arm, pulls[arm]] :], levels.chances[1, at:]
+            means = levels.means[levels.mean_starts[arm, pulls[arm]] :]
             target, stride = later[next_block(index, depth, pulls, arm) :], level_size(index, arm, pulls[arm] + 1)
+            if kinds == 2:
+                _two_outcomes(levels.chances[1, at:], means, now, target, out, (before, size, behind), keep)
+                continue
             for a in range(before):
                 rows, plane = target[a * stride * behind :], out[a * size * behind : (a + 1) * size * behind]
-                if behind == 1 and kinds == 2:
-                    _two_outcomes(second, means, now, rows, rows[1:], plane, keep, 1)
-                elif behind == 1:
+                if behind == 1:
                     _within_row(levels, at, kinds, now, means, rows, plane, keep, strip)
-                else:
-                    for i in range(size):
-                        row = plane[i * behind : (i + 1) * behind]
-                        if kinds == 2:
-                            _two_outcomes(
-                                second[i:], means[i:], now, rows[i * behind :], rows[(i + 1) * behind :], row, keep, 0
-                            )
-                        else:
-                            _along_rows(levels, at + i, kinds, now * means[i], rows, row, keep, strip)
+                    continue
+                for i in range(size):
+                    row = plane[i * behind : (i + 1) * behind]
+                    _along_rows(levels, at + i, kinds, now * means[i], rows, row, keep, strip)
 
 
 class ProductSteps:
