@@ -13,10 +13,10 @@ from bsbandit_env.policies import Myopic, ThompsonSampling
 from bsbandit_env.problem import Problem, ProblemLike
 
 
-def baselines(problem: Problem) -> dict[str, Score]:
+def baselines(problem: Problem, episodes: int | None = None) -> dict[str, Score]:
     """The gaps that an agent should beat."""
     rules = {"myopic": Myopic(problem), "Thompson": ThompsonSampling(problem)}
-    episodes = min(default_episodes(problem), 16_384)
+    episodes = episodes or min(default_episodes(problem), 16_384)
     return {name: score(problem, rule, episodes, exact=False) for name, rule in rules.items()}
 
 

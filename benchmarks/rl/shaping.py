@@ -25,8 +25,9 @@ class Shaping:
         prior = problem.beliefs()
         #: The value of pulling, at every step, the arm that is best under the prior.
         self.offset = float(problem.discounts.sum() * prior.mean.max())
+        stake = max(min(prior.sd.max(), problem.scale), np.ptp(prior.mean))
         #: The size of what there is to learn, so that one set of hyperparameters serves any unit of time.
-        self.unit = float(min(prior.sd.max(), problem.scale) * np.linalg.norm(problem.discounts) / 4) or 1.0
+        self.unit = float(stake * np.linalg.norm(problem.discounts) / 4) or 1.0
 
     def rewards(self, step: int, mean: Floats, sd: Floats, arms: Ints, after: Beliefs) -> Floats:
         """For pull number `step` of a batch, from its means and standard deviations before the pull."""

@@ -29,8 +29,10 @@ _LAST_SEED = 2**32 - 1  # SB3 seeds NumPy's legacy generator
 class _Recorder(GapCallback):
     """Also moves the progress bar, and writes each score and checkpoint to the run."""
 
-    def __init__(self, run: Run, seed: int, folder: Folder | None, advance: Callable[[float], None]) -> None:
-        super().__init__(max(run.steps // _CHECKPOINTS, _FEWEST_BETWEEN))
+    def __init__(
+        self, run: Run, seed: int, episodes: int | None, folder: Folder | None, advance: Callable[[float], None]
+    ) -> None:
+        super().__init__(max(run.steps // _CHECKPOINTS, _FEWEST_BETWEEN), episodes)
         self._run, self._seed, self._folder, self._advance = run, seed, folder, advance
 
     def measure(self) -> None:
@@ -63,6 +65,7 @@ def train(
     steps: int | None = None,
     seeds: int = 1,
     seed: int = 0,
+    episodes: int | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     tensorboard: bool = False,
@@ -78,6 +81,7 @@ def train(
         observation: "belief", "counts" or "last". By default "last" for recurrent PPO and "belief" for the others.
         steps: For each seed, rounded down to whole rollouts. Each algorithm has its default.
         seeds: How many agents to train, with seeds `seed`, `seed + 1`, ...
+        episodes: For each simulated gap. By default `score`'s for the final one and `GapCallback`'s for the curves.
         out: A folder for the agents, curves and picture. It is kept up to date, so an interruption leaves a checkpoint.
         overwrite: Whether to replace a run that is already in `out`.
         tensorboard: Whether to write TensorBoard logs there too.
@@ -89,6 +93,7 @@ def train(
     observation = algorithm.observation if observation is None else observation
     steps = algorithm.steps if steps is None else whole("steps", steps, 2)
     first = whole("seed", seed, 0, _LAST_SEED + 1 - whole("seeds", seeds, 1, _LAST_SEED))
+    episodes = None if episodes is None else whole("episodes", episodes, 2)
     folder = None if out is None else Folder(out, overwrite)
     if folder:
         problem.to_dict()  # refuses a problem that no saved agent could carry
@@ -101,7 +106,7 @@ def train(
         # Bad settings must show before an earlier run is cleared away.
         total = untrained(seed=first)[1]
         _tables = reference_for(problem)  # held, so that the problem is solved once
-        run = Run(problem, algo, observation, total, shaped, baselines(problem))
+        run = Run(problem, algo, observation, total, shaped, baselines(problem, episodes))
         if folder:
             folder.claim(run)
         try:
@@ -114,9 +119,9 @@ def train(
                 # DQN counts episodes between logs, and they end together; the others count rollouts.
                 interval = model.n_envs if isinstance(model, DQN) else 1
                 with closing(model.logger), bars.progress(f"Training seed {own}", total, progress) as advance:
-                    model.learn(total, _Recorder(run, own, folder, advance), interval)
+                    model.learn(total, _Recorder(run, own, episodes, folder, advance), interval)
                 model.set_logger(Logger(None, []))
-                run.scores[own] = score(problem, run.agents[own])
+                run.scores[own] = score(problem, run.agents[own], episodes)
                 if folder:
                     folder.checkpoint(run, own)
         finally:

@@ -121,7 +121,7 @@ def test_the_callback_refuses_an_env_that_it_cannot_score(env, message):
     ids=["dependent", "nothing to learn", "continuous", "many arms"],
 )
 def test_every_kind_of_problem_trains_and_loads(problem, method, tmp_path):
-    run = train(problem(), steps=600, out=tmp_path, progress=False)
+    run = train(problem(), steps=600, episodes=200, out=tmp_path, progress=False)
     assert run.score.method == method
     assert Agent.load(tmp_path).problem == problem()
     assert np.isfinite(run.agent.model.policy.parameters_to_vector()).all()
