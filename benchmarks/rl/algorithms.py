@@ -36,8 +36,9 @@ class Algorithm(NamedTuple):
 
 _ACTOR = {"gae_lambda": 0.5, "ent_coef": 0.01}
 _FUSED = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
-_PPO = _ACTOR | {"n_epochs": 4, "batch_size": 1024, "policy_kwargs": _FUSED}
-_LSTM = _PPO | {"batch_size": 1536, "policy_kwargs": _FUSED | {"lstm_hidden_size": 64}}
+# With less entropy, the first pull can settle on the wrong arm before the later ones have learnt to use the right one.
+_PPO = _ACTOR | {"ent_coef": 0.1, "n_epochs": 2, "batch_size": 1024, "policy_kwargs": _FUSED}
+_LSTM = _ACTOR | {"n_epochs": 4, "batch_size": 1536, "policy_kwargs": _FUSED | {"lstm_hidden_size": 64}}
 _A2C = _ACTOR | {"normalize_advantage": True, "use_rms_prop": False, "policy_kwargs": _FUSED}
 _DQN = {"batch_size": 512, "gradient_steps": 4, "target_update_interval": 6144, "buffer_size": 200_000}
 
@@ -89,7 +90,8 @@ def build(
     """An untrained model on its env, and the most steps within `steps` that make whole rollouts (one at least)."""
     usual = 1 if algorithm.kind is DQN else min(problem.horizon, _LONGEST_ROLLOUT)
     length = whole("n_steps", changes.get("n_steps", usual), 1)
-    envs = max(1, min(algorithm.rollout, steps) // length)
+    # A short run takes smaller rollouts, so that it still has some tens of updates.
+    envs = max(1, min(algorithm.rollout, steps, max(steps // 32, 256)) // length)
     env = BanditVecEnv(problem, envs, observation=observation, shaped=shaped)
     settings = {"gamma": 1.0, "device": "cpu", **algorithm.settings}
     settings["learning_rate"] = LinearSchedule(algorithm.learning_rate, algorithm.learning_rate / 50, 1.0)

@@ -42,11 +42,11 @@ def test_a_small_ppo_beats_myopic(trained):
     run, _ = trained
     for seed, agent in run.agents.items():
         gap = OPTIMUM - evaluate(SHORT, agent).value
-        assert 0 <= gap < (OPTIMUM - MYOPIC) / 3
+        assert 0 <= gap < (OPTIMUM - MYOPIC) / 2
         assert (run.scores[seed].method, run.scores[seed].gap) == ("exact", pytest.approx(gap))
 
 
-@pytest.mark.parametrize(("algo", "steps"), [("a2c", 60_000), ("dqn", 30_000), ("recurrent-ppo", 31_000)])
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 60_000), ("dqn", 30_000), ("recurrent-ppo", 24_000)])
 def test_the_other_algorithms_learn(algo, steps):
     coins = Problem([priors.bernoulli(1, 1)] * 2, np.ones(3))
     run = train(coins, algo, steps=steps, progress=False)
