@@ -155,7 +155,7 @@ def test_ctrl_c_keeps_the_last_checkpoint(tmp_path, bsbandit, monkeypatch):
     status, _, error = bsbandit(*TINY[:-1], 100_000, "--out", tmp_path)
     assert (status, "last checkpoint" in error) == (130, True)
     last = pd.read_csv(tmp_path / "curves.csv").iloc[-1]
-    assert last["steps"] > 10_000
+    assert 10_000 <= last["steps"] <= 15_000
     assert score(SHORT, Agent.load(tmp_path), 4096, exact=False).gap == pytest.approx(last["gap"])
     assert (tmp_path / "learning-curves.png").exists()
 
