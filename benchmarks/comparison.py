@@ -18,6 +18,7 @@ from bsbandit_env.benchmarks.result import Comparison
 from bsbandit_env.benchmarks.scoring import CENSORED, GAP, PAYOFF, REGRET, courses, score
 from bsbandit_env.benchmarks.simulation import Block, lending, spans
 from bsbandit_env.benchmarks.workers import connected, in_order
+from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.core import fixed_truth
 from bsbandit_env.policies import EqualRandomisation, Myopic, Optimal, Policy, StayWithWinner, SwitchOnLoser
 from bsbandit_env.problem import Problem, ProblemLike
@@ -71,6 +72,11 @@ def default_episodes(problem: Problem) -> int:
     count = min(max(2_400_000 // work, 100), 100_000)
     unit: int = 10 ** int(math.log10(count))
     return count // unit * unit
+
+
+def data_notes(problem: Problem, truth: object) -> tuple[str, ...]:
+    """Which patients' data went into the problem and the true arms, and how they were read."""
+    return (*problem.notes, truth.note("The true arms are from")) if isinstance(truth, TrialData) else problem.notes
 
 
 def _checked(problem: Problem, policies: Mapping[str, Policy]) -> dict[str, Policy]:
@@ -136,7 +142,7 @@ def compare(
     policies: Mapping[str, Policy] | None = None,
     episodes: int | None = None,
     seed: int = 0,
-    truth: Iterable[Any] | None = None,
+    truth: Iterable[Any] | TrialData | None = None,
     *,
     exact: bool = False,
     gaps: bool = True,
@@ -152,8 +158,8 @@ def compare(
         policies: A dict from names to policies; by default the usual ones that suit the problem.
         episodes: For each policy; by default 100,000, or fewer for a long problem.
         seed: It supplies the true arms, the outcomes and every policy's randomness.
-        truth: Fixed true arms, one distribution each, instead of arms drawn from the priors. There is then no gap, and
-            the result has operating characteristics.
+        truth: Fixed true arms instead of arms drawn from the priors: a distribution for each, or a trial's data. There
+            is then no gap, and the result has operating characteristics.
         exact: Add the columns `exact` and `exact_error`: each policy's value by summation, where that is cheap.
         gaps: Whether to solve the problem, or to bracket its optimum where the solver does not reach.
         alpha: The level of the log-rank test under fixed true arms.
@@ -199,4 +205,5 @@ def compare(
         optimum_error=optimum.error if optimum else None,
         bound=bracket.bound if bracket else None,
         operating=examiner.report(totals, names, baseline) if examiner else None,
+        notes=data_notes(problem, truth),
     )

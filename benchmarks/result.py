@@ -52,9 +52,10 @@ class Comparison(Reportable):
     bound: Bound | None
     #: Under fixed true arms.
     operating: Operating | None
-    #: The command line that made it, and how any data were read.
+    #: Which patients' data went into it, and how they were read.
+    notes: tuple[str, ...]
+    #: The command line that made it.
     command: str | None = None
-    notes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -111,7 +112,9 @@ class Comparison(Reportable):
         """The problem's dict, unless it has none or it would give away patients' own times."""
         with suppress(ValueError):
             data = self.problem.to_dict()
-            if not self.notes and not any(arm.keys() & {"events", "censorings"} for arm in data.get("arms", ())):
+            if not self.problem.notes and not any(
+                arm.keys() & {"events", "censorings"} for arm in data.get("arms", ())
+            ):
                 return data
         return None
 

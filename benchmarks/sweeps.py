@@ -11,13 +11,14 @@ from scipy import stats
 
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.arrays import nonnegative, positive, probability, whole
-from bsbandit_env.benchmarks.comparison import compare
+from bsbandit_env.benchmarks.comparison import compare, data_notes
 from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.benchmarks.report import sections, wording
 from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, records
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, summed
 from bsbandit_env.benchmarks.text import strict_json
 from bsbandit_env.benchmarks.workers import connected
+from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.core import fixed_truth
 from bsbandit_env.policies import Policy
 from bsbandit_env.problem import Problem, ProblemLike
@@ -85,8 +86,8 @@ class Sweep(Reportable):
     remarks: Sequence[str]
     #: The true arms, if they were fixed, and what was measured under them.
     truth: Sequence[str | Table]
+    notes: tuple[str, ...]
     command: str | None = None
-    notes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -156,7 +157,7 @@ def sweep(
     policies: Iterable[str] | Callable[[Problem], Mapping[str, Policy]] = (),
     *,
     arm: int | None = None,
-    truth: Iterable[Any] | None = None,
+    truth: Iterable[Any] | TrialData | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     **options: Any,
@@ -208,4 +209,4 @@ def sweep(
             # Its policies may hold gigabytes of the solver's tables.
             del result
     table = pd.concat({value: frames[value] for value in points}, names=[over])
-    return Sweep(base, over, arm, seed, table, rules, list(remarks), about)
+    return Sweep(base, over, arm, seed, table, rules, list(remarks), about, data_notes(base, truth))

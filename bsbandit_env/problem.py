@@ -39,6 +39,7 @@ class Problem:
         better: "longer", or "shorter" to pay minus the time.
         labels: A name for each arm, for reports.
         name: A title, for reports. It is no part of the dict.
+        notes: Which patients' data went into it, and how they were read, for reports. No part of the dict either.
     """
 
     arms: Arms
@@ -46,6 +47,7 @@ class Problem:
     study: Study
     labels: tuple[str, ...]
     name: str | None
+    notes: tuple[str, ...]
     model: Model
 
     def __init__(
@@ -59,6 +61,7 @@ class Problem:
         better: str = "longer",
         labels: Sequence[str] | None = None,
         name: str | None = None,
+        notes: Iterable[str] = (),
     ) -> None:
         arms = arms if isinstance(arms, Arms) else IndependentArms(arms)
         if len(arms) < 2:
@@ -72,7 +75,8 @@ class Problem:
         model = arms.model(study, weights.size)
         if not np.isfinite(model.prior).all():
             raise ValueError("the payoffs overflow; use a larger unit of time")
-        vars(self).update(arms=arms, discounts=weights, study=study, labels=labels, name=name, model=model)
+        vars(self).update(arms=arms, discounts=weights, study=study, model=model)
+        vars(self).update(labels=labels, name=name, notes=tuple(notes))
 
     @classmethod
     def dependent_bernoulli(
@@ -154,7 +158,7 @@ class Problem:
 
     def replace(self, **changes: Any) -> "Problem":
         """The problem with some of its constructor's arguments changed."""
-        names = ("arms", "discounts", "censoring", "follow_up", "payoff", "better", "labels")
+        names = ("arms", "discounts", "censoring", "follow_up", "payoff", "better", "labels", "notes")
         return Problem(**({name: getattr(self, name) for name in names} | changes))
 
     def with_horizon(self, horizon: int) -> "Problem":
@@ -162,7 +166,7 @@ class Problem:
         steps, given = np.arange(as_horizon(horizon)), self.discounts
         if horizon <= given.size:
             return self.replace(discounts=given[:horizon], name=self.name)
-        continued = given[0] * (given[min(1, given.size - 1)] / given[0]) ** steps
+        continued = given[0] * (given[min(1, given.size - 1)] / (given[0] or 1)) ** steps
         if not np.allclose(continued[: given.size], given, rtol=1e-9, atol=0):
             raise ValueError(f"the {given.size} discounts follow no one ratio, so list all {horizon} of them instead")
         return self.replace(discounts=np.append(given, continued[given.size :]), name=self.name)

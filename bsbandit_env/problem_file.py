@@ -120,7 +120,7 @@ class _Data(_Table):
 
         columns = self.model_dump(exclude={"file", "median", "sample_size"})
         data = read_trial(folder / self.file, **columns)
-        # A problem has no place for how its data were read, and that must not go unsaid.
+        # Only reports show a problem's notes, and rows that were left out must not go unsaid.
         said = f"{self.file}: {' '.join(data.notes)}"
         logging.getLogger(__name__).warning("".join(filter(str.isprintable, said)))
         return data

@@ -31,7 +31,7 @@ def command(
     if patients:
         ending(patients, (".csv",))
     setting.check_outputs(patients)
-    source, truth, notes = setting.load(setting.horizon)
+    source, truth = setting.load(setting.horizon)
     problem = Problem.load(source)
     if setting.episodes is None:
         setting = replace(setting, episodes=default_episodes(problem))
@@ -42,7 +42,7 @@ def command(
     line = setting.command_line(
         "compare", agent=agent, sample=sample, patients=patients, patient_episodes=patient_episodes
     )
-    setting.deliver(replace(result, command=line, notes=notes))
+    setting.deliver(replace(result, command=line))
     if patients:
         result.save_patients(patients, patient_episodes)
         console().print(f"Wrote {plain(patients)}")

@@ -86,8 +86,8 @@ class Setting:
                         )
             taken.append(path.resolve())
 
-    def load(self, horizon: int | None) -> tuple["ProblemLike", list[Any] | None, tuple[str, ...]]:
-        """The problem (a scenario stays a name, so that it keeps its rule for discounts), the truth, and notes."""
+    def load(self, horizon: int | None) -> tuple["ProblemLike", Any]:
+        """The problem (a scenario stays a name, so that it keeps its rule for discounts) and the truth."""
         from bsbandit_env.problem import Problem
 
         announce_compiling()
@@ -107,21 +107,12 @@ class Setting:
                 raise ValueError("say how many patients are to be allocated, with --horizon")
             problem = data.problem(horizon, self.follow_up, better=better or "longer", as_prior=data is past)
         elif not (data or changes or horizon is not None):
-            return self.source or "trial", truth, ()
+            return self.source or "trial", truth
         else:
             problem = Problem.load(self.source or "trial", horizon)
             problem = problem.replace(name=problem.name, **changes) if changes else problem
             problem = past.update(problem) if past else problem
-        roles = (
-            ("The priors have learnt from", self.prior_data, past),
-            ("The true arms are from", self.truth_data, real),
-        )
-        notes = [f"{role} {path.name}. {' '.join(one.notes)}" for role, path, one in roles if path]
-        if self.from_data:
-            notes.append(
-                "Every arm starts from one weak prior that is scaled to the data, and drop-out is at their rate."
-            )
-        return problem, real.truth(problem) if real else truth, tuple(notes)
+        return problem, real or truth
 
     def _read(self, path: Path | None) -> Any:
         if path is None:

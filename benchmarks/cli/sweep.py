@@ -31,7 +31,7 @@ def command(
     if over == "horizon" and setting.horizon is not None:
         raise ValueError("a sweep over the horizon takes its horizons from --values; leave out --horizon")
     # A problem made from data needs some horizon to start from.
-    problem, truth, notes = setting.load(1 if over == "horizon" and setting.from_data else setting.horizon)
+    problem, truth = setting.load(1 if over == "horizon" and setting.from_data else setting.horizon)
     result = sweep(problem, over, numbers, setting.policies, arm=only_arm, truth=truth, **setting.options())
     line = setting.command_line("sweep", over=over, values=values, only_arm=only_arm)
-    setting.deliver(replace(result, command=line, notes=notes))
+    setting.deliver(replace(result, command=line))

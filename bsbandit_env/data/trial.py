@@ -20,6 +20,7 @@ from bsbandit_env.problem import Problem, ProblemLike, as_horizon, default_label
 
 MOST_POINTS = 1000  # more different event times than this are grouped
 _EVEN_POINTS = 24  # so that the prior allows events where the data have none yet
+_LEARNT = "The priors have learnt from"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +39,10 @@ class TrialData:
             f"{x!r}: {cut.size:,} patients, {(~cut).sum():,} events" for x, cut in zip(self.labels, arms, strict=True)
         )
         return " ".join([f"TrialData({'; '.join(counts)})", *self.notes])
+
+    def note(self, role: str) -> str:
+        """For a report: what the data were used for, as the start of a sentence, and how they were read."""
+        return " ".join([f"{role} the data{f' {self.name!r}' if self.name else ''}.", *self.notes])
 
     def arm(self, k: int) -> tuple[Floats, Bools]:
         """The times of one arm, and which are censored."""
@@ -114,13 +119,14 @@ class TrialData:
         """
         limit = self.follow_up(follow_up)
         fitted, dropout = self.pooled(limit)
-        prior = _weak_prior(
-            self.grid(limit),
-            fitted if median is None else positive("median", median),
-            positive("sample_size", sample_size),
-        )
+        centre = fitted if median is None else positive("median", median)
+        prior = _weak_prior(self.grid(limit), centre, positive("sample_size", sample_size))
         arms = [prior] * len(self.labels)
+        notes = [
+            f"Every arm's prior has the median {centre:.4g} and the sample size {sample_size:g}, on the data's grid."
+        ]
         if as_prior:
+            notes.append(self.note(_LEARNT))
             seen = self.on_grid(limit)
             posteriors = (prior.update(*seen.arm(k)) for k in range(len(arms)))
             # As parameters alone, a million observations weigh no more than ten.
@@ -134,6 +140,7 @@ class TrialData:
             better=better,
             labels=self.labels,
             name=self.name,
+            notes=notes,
         )
 
     def update(self, problem: ProblemLike) -> Problem:
@@ -142,8 +149,8 @@ class TrialData:
         order, limit = self._order(problem.labels), problem.study.limit
         arms, times, censored = self.outcomes
         seen = Outcomes(np.argsort(order)[arms], np.minimum(times, limit), censored | (times > limit))
-        labels = [self.labels[k] for k in order]
-        return problem.replace(arms=problem.arms.after(seen), labels=labels, name=problem.name)
+        labels, notes = [self.labels[k] for k in order], (*problem.notes, self.note(_LEARNT))
+        return problem.replace(arms=problem.arms.after(seen), labels=labels, name=problem.name, notes=notes)
 
     def truth(self, problem: ProblemLike) -> list[Curve]:
         """Each arm's Kaplan-Meier curve, as fixed true arms for `problem`.

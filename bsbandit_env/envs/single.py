@@ -8,6 +8,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Observations
 from bsbandit_env.curves import Curve
+from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.core import Episodes, bad_action, derive_keys, episode_over, step_first
 from bsbandit_env.envs.render import METADATA, as_render_mode, render
 from bsbandit_env.history import Pull
@@ -39,7 +40,7 @@ class BanditEnv(gym.Env[Observations, Any]):
     - `problem`: a scenario's name, a `Problem`, its dict, or the path of a TOML file.
     - `horizon`: another number of pulls.
     - `observation`: "belief", "counts" or "last".
-    - `truth`: a fixed distribution for each arm, in place of draws from the prior.
+    - `truth`: a fixed distribution for each arm, or a trial's data from `read_trial`, in place of draws from the prior.
     - `render_mode`: "ansi" or "rgb_array".
     """
 
@@ -50,7 +51,7 @@ class BanditEnv(gym.Env[Observations, Any]):
         problem: ProblemLike = "trial",
         horizon: int | None = None,
         observation: str = "belief",
-        truth: Iterable[Any] | None = None,
+        truth: Iterable[Any] | TrialData | None = None,
         render_mode: str | None = None,
     ) -> None:
         self.problem = Problem.load(problem, horizon)

@@ -28,6 +28,10 @@ def test_a_horizon_continues_the_discounts():
         Problem.named("paper-geometric").with_horizon(5)
 
 
+def test_discounts_that_are_all_zero_go_on():
+    assert Problem.named("trial").replace(discounts=[0, 0]).with_horizon(3).discounts.tolist() == [0, 0, 0]
+
+
 def test_each_payoff_has_its_closed_form():
     problem = Problem.named("trial")
     for payoff, mean in [("observed", (1 - 0.63**5) / 0.37), ("restricted", (1 - 0.7**5) / 0.3), ("lifetime", 1 / 0.3)]:

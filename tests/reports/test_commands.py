@@ -73,7 +73,7 @@ def test_a_data_file_is_the_truth(bsbandit, data):
     printed = json.loads(bsbandit(f"compare --truth-data 'my data.csv' {DATA} {SMALL} --policy myopic --json"))
     assert printed["labels"] == ["new", "old"]
     assert printed["operating"]["means"] == pytest.approx([4, 2.5])
-    assert "8 with status = died" in printed["notes"][0]
+    assert "8 with status = died" in printed["notes"][-1]
     assert printed["problem"] is None
 
 

@@ -16,7 +16,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from bsbandit_env import Problem, priors
+from bsbandit_env import Problem, priors, read_trial
 from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.benchmarks.report.outline import estimates
@@ -82,6 +82,17 @@ def test_patients_own_times_stay_out_of_what_is_handed_on():
     problem = Problem([arm.update([2.71828], [True]), arm], [1, 1], follow_up=5)
     found = compare(problem, {"myopic": Myopic(problem)}, 10)
     assert "2.71828" not in json.dumps(found.to_dict()) + found.to_markdown()
+
+
+@pytest.mark.parametrize("source", ["file", "prior", "truth"])
+def test_a_report_says_how_its_data_were_read_and_holds_none_of_them(source, tmp_path):
+    (tmp_path / "past.csv").write_text("arm,time\na,2.71828\na,4\nb,1\nb,5+\n,3")
+    (tmp_path / "p.toml").write_text('horizon = 3\n[data]\nfile = "past.csv"\narm = "arm"\ntime = "time"')
+    data = read_trial(tmp_path / "past.csv", arm="arm", time="time")
+    problem = Problem.load(tmp_path / "p.toml", 2) if source == "file" else data.problem(2, as_prior=source == "prior")
+    found = compare(problem, {"myopic": Myopic(problem)}, 10, truth=data if source == "truth" else None, gaps=False)
+    assert "Left out 1 row with no arm" in " ".join(str(found).split())
+    assert "2.71828" not in json.dumps(found.to_dict())
 
 
 def test_names_stay_text_on_the_page_in_its_pictures_and_in_a_notebook(named, page):
