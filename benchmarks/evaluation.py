@@ -124,17 +124,15 @@ def require_fit(problem: Problem, policy: Policy) -> None:
 
 def _require_same_outcomes(problem: Problem, policy: Policy, model: FiniteModel) -> None:
     """A policy may have another prior, but must not tell apart outcomes that the lattice merges."""
-    own, study = policy.problem, problem.study
+    own = policy.problem
     if own != problem:
         seen = own.model.finite(own.model.cells_for(_COARSEST))
         own.model.admit(model.outcomes, 1e-12)
-        same_study = (own.payoff, own.follow_up, str(own.study.censoring)) == (
-            problem.payoff,
-            problem.follow_up,
-            str(study.censoring),
+        ours, theirs = (
+            (one.payoff, one.follow_up, one.watch, str(one.censoring)) for one in (own.study, problem.study)
         )
         finer = model.reach == np.inf and not model.discretised and not np.array_equal(seen.widths, model.widths)
-        if finer or not same_study:
+        if finer or ours != theirs:
             raise ValueError("the policy's problem has other outcomes than this one, so there is no sum; use compare")
 
 

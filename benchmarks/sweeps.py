@@ -136,7 +136,7 @@ class Sweep(Reportable):
         )
         return [
             Section(
-                "The problem, before anything is varied", [*wording.story(self.problem), wording.priors(self.problem)]
+                "The problem, before anything is varied", [*wording.story(self.problem), *wording.priors(self.problem)]
             ),
             *data,
             Section("Results", parts, self._panels()),
@@ -208,5 +208,7 @@ def sweep(
             seed, about = result.seed, sections.truth_parts(result, result.operating) if result.operating else []
             # Its policies may hold gigabytes of the solver's tables.
             del result
+    if about and over == "censoring" and base.payoff == "observed":
+        about.insert(1, f"Those mean payoffs are at the censoring rate {points[0]:g}; they change with the rate.")
     table = pd.concat({value: frames[value] for value in points}, names=[over])
     return Sweep(base, over, arm, seed, table, rules, list(remarks), about, data_notes(base, truth))

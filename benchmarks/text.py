@@ -1,12 +1,16 @@
-"""Results and users' names as text that a terminal, a JSON reader or a spreadsheet takes for nothing more."""
+"""Results and users' names as text that a terminal, Markdown, JSON or a spreadsheet takes for nothing more."""
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bsbandit_env.problem import Problem
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+_LIST_OR_RULE = re.compile(r"^(\d+(?=[.)])|(?=[-+=]))")
 
 
 def plain(text: object) -> str:
@@ -30,6 +34,21 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[object]], left: Seque
         pads = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         lines.append("  ".join(c + p if i in left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))))
     return "\n".join(map(str.rstrip, lines))
+
+
+def _inline(text: object) -> str:
+    return _MARKUP.sub(r"\\\g<0>", plain(text).strip())
+
+
+def markdown_text(text: object) -> str:
+    """A paragraph that Markdown shows as it is."""
+    return _LIST_OR_RULE.sub(r"\1\\", _inline(text), count=1)
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> str:
+    rule = [":--" if i in left else "--:" for i in range(len(header))]
+    lines = [map(_inline, header), rule, *(map(_inline, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def strict_json(data: Any) -> Any:

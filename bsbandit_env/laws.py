@@ -52,8 +52,10 @@ class Law:
             raise ValueError(f"{role} {self} starts at {self.low:g}; times cannot be negative, so shift or truncate it")
 
     def __str__(self) -> str:
-        parameters = ", ".join(f"{name}={value:g}" for name, value in self.parameters.items())
-        return f"{'table' if self._listed else self.frozen.dist.name}({parameters})"
+        if self._listed:
+            pairs = [f"{time:g}: {chance:g}" for time, chance in zip(self.points(7), self.frozen.dist.pk, strict=False)]
+            return f"table({', '.join(pairs[:6] + ['...'] * (len(pairs) > 6))})"
+        return f"{self.frozen.dist.name}({', '.join(f'{name}={value:g}' for name, value in self.parameters.items())})"
 
     __repr__ = __str__
 

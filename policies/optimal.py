@@ -6,7 +6,10 @@ from bsbandit_env.problem import Problem, ProblemLike
 
 
 class Optimal(Policy):
-    """The Bayes-optimal policy, for any number of arms. Refuses a problem that `solve` refuses."""
+    """The Bayes-optimal policy, for any number of arms.
+
+    Refuses a problem that `solve` refuses.
+    """
 
     def __init__(self, problem: ProblemLike, *, seed: int | None = None) -> None:
         super().__init__(problem, seed=seed)

@@ -12,14 +12,10 @@ from matplotlib.figure import Figure
 
 from bsbandit_env.benchmarks.files import replacing
 from bsbandit_env.benchmarks.plotting import save
+from bsbandit_env.benchmarks.text import markdown_table
 
-#: For each section, the module of this package whose `exhibits()` yields its results.
-SECTIONS = {
-    "geometric": "geometric",
-    "uniform": "uniform",
-    "exponential": "exponential",
-    "note": "note",
-}
+#: Each is a module of this package, whose `exhibits()` yields its results.
+SECTIONS = ("geometric", "uniform", "exponential", "note")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +42,7 @@ class Exhibit:
         return "" if math.isnan(value) else f"{value:z.{self.decimals}f}"
 
     def markdown(self) -> str:
-        rows = [map(str, self.table.columns), ["--:"] * self.table.shape[1], *self.rows()]
-        table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        table = markdown_table(list(self.table.columns), self.rows(), left=())
         picture = f"![{self.title}]({self.name}.png)\n\n" if self.figure else ""
         return f"## {self.title}\n\n{self.note}\n\n{picture}{table}\n"
 
@@ -63,7 +58,7 @@ def regenerate(out: str | os.PathLike[str], sections: Iterable[str] = ()) -> lis
     folder.mkdir(parents=True, exist_ok=True)
     made: list[Exhibit] = []
     for name in chosen:
-        exhibits = list(import_module(f"{__package__}.{SECTIONS[name]}").exhibits())
+        exhibits = list(import_module(f"{__package__}.{name}").exhibits())
         for exhibit in exhibits:
             with replacing(folder / f"{exhibit.name}.csv") as draft:
                 exhibit.table.to_csv(draft, index=False)

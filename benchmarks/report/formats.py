@@ -17,7 +17,7 @@ import pandas as pd
 
 from bsbandit_env.benchmarks.files import replacing
 from bsbandit_env.benchmarks.report.outline import Code, Picture, Section, Table
-from bsbandit_env.benchmarks.text import aligned, as_json, plain, spreadsheet_cell
+from bsbandit_env.benchmarks.text import aligned, as_json, markdown_table, markdown_text, plain, spreadsheet_cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 #: The version of the JSON that results are saved as.
 FORMAT_VERSION = 1
 ENDINGS = (".html", ".csv", ".json", ".md", ".png", ".svg", ".pdf")
-
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]", re.IGNORECASE)
 
 
 def ending(path: str | os.PathLike[str], known: tuple[str, ...] = ENDINGS) -> str:
@@ -79,18 +77,12 @@ def _html(template: str, title: str, sections: list[Section]) -> str:
     return pages.get_template(template).render(title=title, sections=sections)
 
 
-def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", plain(text).strip())
-
-
 def _markdown(part: str | Table | Code) -> str:
     if isinstance(part, Code):
         return "\n".join(f"    {plain(line)}" for line in part.text.split("\n"))
     if isinstance(part, str):
-        return _escaped(part)
-    rule = [":--" if i in part.left else "--:" for i in range(len(part.header))]
-    rows = [map(_escaped, part.header), rule, *(map(_escaped, row) for row in part.rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        return markdown_text(part)
+    return markdown_table(*part)
 
 
 class Reportable(ABC):
@@ -124,7 +116,7 @@ class Reportable(ABC):
 
     def to_markdown(self) -> str:
         """The report without its pictures."""
-        blocks = [f"# {_escaped(self.title)}"]
+        blocks = [f"# {markdown_text(self.title)}"]
         for section in self.sections(True):
             blocks += [f"## {section.title}", *map(_markdown, section.parts)] if section.parts else []
         return "\n\n".join(blocks) + "\n"

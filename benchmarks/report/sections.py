@@ -1,5 +1,7 @@
 """What the report of a comparison says."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ from bsbandit_env.benchmarks.report import wording
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, estimates, rounded, summed
 from bsbandit_env.curves import Curve
 from bsbandit_env.limits import TooLargeError
-from bsbandit_env.policies import solve
+from bsbandit_env.policies import BreakEven, solve
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.result import Comparison
@@ -26,7 +28,7 @@ def _reference(result: "Comparison") -> str:
     """What the gaps are measured against."""
     if result.optimum is not None:
         value = summed(result.optimum, result.optimum_error or 0.0)
-        how = "on a grid" if "within" in value else "exact"
+        how = "approximate" if "within" in value else "exact"
         return f"Bayes-optimal value ({how}): {value}. A policy's gap is this less its own value."
     if result.bound is not None:
         bound = result.bound
@@ -144,11 +146,15 @@ def _break_evens(result: "Comparison") -> Section:
     except TooLargeError:
         return Section(title, ["Break-evens need the exact solution, which is too large to compute here."])
 
-    def written(time: float) -> str:
-        return f"{time:.4g}" if abs(time) < float("inf") else "any" if time * problem.study.sign < 0 else "none"
+    def written(one: BreakEven) -> Iterator[str]:
+        for time in (one.stay, one.switch):
+            if math.isinf(time):
+                yield "any" if time * problem.study.sign < 0 else "none"
+            else:
+                yield summed(time, one.error) if one.error else f"{time:g}"
 
     rows = [
-        [problem.labels[arm], "a censoring" if censored else "an event", written(one.stay), written(one.switch)]
+        [problem.labels[arm], "a censoring" if censored else "an event", *written(one)]
         for (arm, censored), one in found.items()
     ]
     side = "shortest" if problem.better == "longer" else "longest"
@@ -178,7 +184,7 @@ def report(result: "Comparison") -> list[Section]:
     bands += " The dotted lines are the true arms." * bool(result.operating)
     bands += f" Only the first {most} arms are drawn." * (problem.n_arms > most)
     curves = Picture(bands, partial(drawing.survival_bands, result))
-    priors = Section("The priors", [fixed if result.operating else drawn, wording.priors(problem)], [curves])
+    priors = Section("The priors", [fixed if result.operating else drawn, *wording.priors(problem)], [curves])
 
     first = f" Only the first {most} policies are drawn." * (len(result.table) > most)
     course = [

@@ -11,8 +11,11 @@ import numpy as np
 from bsbandit_env import __version__
 from bsbandit_env.benchmarks.report.outline import Code, Section, Table, rounded
 from bsbandit_env.benchmarks.simulation import layers
-from bsbandit_env.policies import Agent, EpsilonGreedy, Guarded, Policy, StayWithWinner
+from bsbandit_env.models.joint import JointArms
+from bsbandit_env.policies import Agent, Guarded, IgnoringCensoring, Policy, StayWithWinner
 from bsbandit_env.problem import Problem
+
+_MOST_POINTS = 10
 
 
 def _weights(problem: Problem) -> str:
@@ -40,9 +43,16 @@ def _payoff(problem: Problem) -> str:
 
 
 def _censoring(problem: Problem) -> str:
-    law, limit = problem.study.censoring, problem.follow_up
+    law, limit, model = problem.study.censoring, problem.follow_up, problem.model
+    if law is None and limit is None:
+        times = (model.candidates(arm, False).times for arm in range(problem.n_arms))
+        coins = model.longest == 1 and all(np.isin(own, (0, 1)).all() for own in times)
+        return "Nothing is censored." + " Each time is 1, a success, or 0, a failure." * coins
     dropout = f"Patients drop out at a time drawn from {law}" if law else "No patient drops out"
-    return f"{dropout}, and follow-up {'never ends' if limit is None else f'ends at time {limit:g}'}."
+    return (
+        f"{dropout}, and follow-up {'never ends' if limit is None else f'ends at time {limit:g}'}. "
+        "Either censors the patient: the time to the event is then only known to be longer."
+    )
 
 
 def story(problem: Problem) -> list[str]:
@@ -54,23 +64,32 @@ def story(problem: Problem) -> list[str]:
         f"In each episode, one simulated trial, {problem.horizon:,} patients arrive one at a time. A policy gives each "
         f"one of {problem.n_arms} arms, which is called a pull. {_payoff(problem)} {_weights(problem)} The aim is the "
         "highest expected weighted sum, the discounted payoff.",
-        f"{_censoring(problem)} Either censors the patient: the time to the event is then only known to be longer.",
+        _censoring(problem),
         "Assumptions: each outcome is seen before the next patient is allocated, so a trial with slower outcomes would "
         "gain less from adapting. Dropping out is independent of the arm and of the time to the event. Patients are "
         f"alike and the arms do not drift over time. Under the priors, {linked}.",
     ]
 
 
-def priors(problem: Problem) -> Table:
-    before = problem.beliefs()
-    columns = {"arm": problem.labels, "prior": [f"{arm!s:.200}" for arm in problem.arms]}
-    return Table.of(columns | {"mean payoff": rounded(before.mean[0]), "its sd": rounded(before.sd[0])}, (0, 1))
+def priors(problem: Problem) -> list[str | Table]:
+    arms, before = problem.arms, problem.beliefs()
+    named = ["joint" if isinstance(arms, JointArms) else f"{arm!s:.200}" for arm in arms]
+    moments = {"mean payoff": rounded(before.mean[0]), "its sd": rounded(before.sd[0])}
+    parts: list[str | Table] = [Table.of({"arm": problem.labels, "prior": named} | moments, (0, 1))]
+    if isinstance(arms, JointArms):
+        shown = np.argsort(-arms.weights, kind="stable")[:_MOST_POINTS]
+        rows = [rounded([arms.weights[p], *arms.points[p]]) for p in shown]
+        some = f" These are the {shown.size} heaviest of {arms.weights.size:,}." * (shown.size < arms.weights.size)
+        parts += [f"Each point of the joint prior gives every arm's chance of success.{some}"]
+        parts += [Table(["weight", *problem.labels], rows, ())]
+    return parts
 
 
 def _remark(policy: Policy) -> str | None:
     """What a reader must know of this very object, and its name would not tell."""
     if isinstance(policy, Guarded):
-        guards = [f"the first {policy.burn_in:,} pulls are randomised equally"] * (policy.burn_in > 0)
+        pulls = "pull is" if policy.burn_in == 1 else f"{policy.burn_in:,} pulls are"
+        guards = [f"the first {pulls} randomised equally"] * (policy.burn_in > 0)
         guards += [f"each arm always has a chance of at least {policy.floor:g}"] * (policy.floor > 0)
         return f"Guarded: {', and '.join(guards)}." if guards else None
     if isinstance(policy, Agent):
@@ -94,10 +113,12 @@ def remarks(policies: Mapping[str, Policy]) -> list[str]:
 def describe(policy: Policy) -> str:
     if isinstance(policy, Guarded):
         return f"{describe(policy.policy)} {_remark(policy) or ''}".strip()
-    if type(policy) is EpsilonGreedy:
-        return f"Myopic, but with chance {policy.epsilon:g} it pulls an arm chosen at random."
+    if isinstance(policy, IgnoringCensoring):
+        return f"{describe(policy.policy)} It is told that each censored time was an event."
     summary = inspect.cleandoc(type(policy).__doc__ or type(policy).__name__).split("\n\n")[0]
-    return _remark(policy) or " ".join(summary.replace("`", "").split())
+    given = ((name, getattr(policy, name, None)) for name in inspect.signature(type(policy)).parameters)
+    settings = ", ".join(f"{name} is {value:g}" for name, value in given if isinstance(value, float))
+    return _remark(policy) or " ".join(summary.replace("`", "").split()) + f" Here {settings}." * bool(settings)
 
 
 def versions() -> dict[str, str]:

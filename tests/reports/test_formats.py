@@ -19,7 +19,9 @@ from scipy import stats
 from bsbandit_env import Problem, priors, read_trial
 from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.lineup import lineup
+from bsbandit_env.benchmarks.report import wording
 from bsbandit_env.benchmarks.report.outline import estimates
+from bsbandit_env.benchmarks.text import markdown_text
 from bsbandit_env.policies import Myopic
 
 NAMES = ["<b>bold</b> & co", "=1+1", "_low $5 to $6 \\x", "a|b *c* [d](e)", "red\x1b[31m\nline", "新薬", "long" * 30]
@@ -64,6 +66,23 @@ def test_the_page_tells_the_whole_story_and_repeats_byte_for_byte(result):
 def test_the_break_evens_are_those_of_the_reference(result):
     # Delta is 0.055 at first, and after an event on arm 0 it is negative up to 3 and 0.256 at 4.
     assert "| arm 0 | an event | 4 | 4 |\n| arm 0 | a censoring | any | any |" in result.to_markdown()
+
+
+def test_break_evens_on_a_grid_show_their_error():
+    problem = Problem.named("paper-exponential", horizon=2)
+    text = compare(problem, {"myopic": Myopic(problem)}, 10, gaps=False).to_markdown()
+    assert re.search(r"\| arm 0 \| an event \| [\d.]+ \(within [\d.e-]+\)", text)
+
+
+def test_a_report_states_a_joint_prior_a_table_and_each_policys_settings(short):
+    problem = Problem.named("kelley", horizon=2)
+    text = compare(problem, lineup(problem, ["epsilon-decreasing", "myopic-ignoring-censoring"]), 10).to_markdown()
+    assert "| 0.52 | 0.2 | 0.6 |\n| 0.48 | 0.9 | 0.5 |" in text
+    assert "Each time is 1, a success" in text
+    assert "Here epsilon is 1." in text
+    assert "myopic-ignoring-censoring: Pulls the arm with the best posterior mean" in text
+    listed = short.replace(censoring=stats.rv_discrete(values=([1, 9], [0.3, 0.7])))
+    assert "drawn from table(1: 0.3, 9: 0.7)" in wording.story(listed)[1]
 
 
 def test_csv_and_json_hold_the_table_to_the_last_digit(result, short, tmp_path):
@@ -117,6 +136,11 @@ def test_names_stay_text_in_markdown_the_terminal_and_spreadsheets(named, tmp_pa
         cells = {cell for row in csv.reader(file.read_text("utf-8").splitlines()) for cell in row}
         assert "'=1+1" in cells
         assert not any(cell.startswith(("=", "@")) for cell in cells)
+
+
+@pytest.mark.parametrize("text", ["1. a", "2024) a", "- a", "+ a", "---", "# a", "> a", "    a", "3.5 to -1"])
+def test_a_markdown_paragraph_stays_one(text):
+    assert MarkdownIt().render(markdown_text(text)) == f"<p>{html.escape(text.strip())}</p>\n"
 
 
 def test_the_file_of_patients_is_the_frame(result, tmp_path):

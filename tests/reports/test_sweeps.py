@@ -60,6 +60,12 @@ def test_under_a_truth_the_sweep_shows_power():
     assert found.plot().axes[1].get_ylabel() == "power"
 
 
+def test_true_mean_payoffs_say_which_censoring_rate_they_are_at(short):
+    found = sweep(short, "censoring", [0, 0.5], ["myopic"], episodes=2, truth=[stats.geom(0.5), stats.geom(0.2)])
+    assert f"{(1 - 0.5**5) / 0.5:.4g}" in str(found)
+    assert "mean payoffs are at the censoring rate 0;" in str(found)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
