@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import whole
-from bsbandit_env.benchmarks.files import replacing
+from bsbandit_env.benchmarks.files import ending, replacing
 from bsbandit_env.benchmarks.operating import Operating
 from bsbandit_env.benchmarks.report import sections, wording
-from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, as_csv, ending, records
+from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, as_csv, records
 from bsbandit_env.benchmarks.report.outline import Section
 from bsbandit_env.benchmarks.simulation import Block, spans
 from bsbandit_env.benchmarks.text import heading, strict_json

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Seed, announce_compiling, plain, print_json, print_table
+from bsbandit_env.benchmarks.files import PICTURES, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.advice import Advice
@@ -33,10 +34,9 @@ def command(
     """From a trial's data so far, choose the arm for the next patient."""
     from bsbandit_env import read_trial
     from bsbandit_env.benchmarks import advise
-    from bsbandit_env.benchmarks.report.formats import ending
 
     if plot:
-        ending(plot, (".png", ".svg", ".pdf"))
+        ending(plot, PICTURES)
     announce_compiling()
     data = read_trial(
         file, arm=arm, time=time, event=event, censored=censored, where=where, all_events=all_events, decimal=decimal
@@ -60,6 +60,11 @@ def command(
         save(advice.plot(), plot)
 
 
+def _chance(share: float) -> str:
+    """Draws cannot show that anything is certain."""
+    return "<0.1%" if share < 1e-3 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
 def _print(advice: "Advice") -> None:
     from bsbandit_env.benchmarks.advice import LEVEL
 
@@ -75,11 +80,7 @@ def _print(advice: "Advice") -> None:
                 *(f"{count:,}" for count in (row.n, row.events, row.censored)),
                 f"{row.restricted_mean:{form}}",
                 f"{row.lower:{form}} to {row.upper:{form}}",
-                "<0.1%"
-                if row.chance_best < 1e-3
-                else ">99.9%"
-                if row.chance_best > 0.999
-                else f"{row.chance_best:.1%}",
+                _chance(row.chance_best),
                 f"{row.kaplan_meier:{form}}",
             ]
             for row in advice.table.itertuples()

@@ -6,6 +6,7 @@ import typer
 
 from bsbandit_env.benchmarks.cli.setting import Setting, option, with_setting
 from bsbandit_env.benchmarks.cli.shared import plain
+from bsbandit_env.benchmarks.files import ending
 
 
 @with_setting
@@ -21,7 +22,6 @@ def command(
     """Compare policies on the same simulated episodes."""
     from bsbandit_env.arrays import whole
     from bsbandit_env.benchmarks.comparison import compare, default_episodes
-    from bsbandit_env.benchmarks.report.formats import ending
     from bsbandit_env.policies import Agent, Policy
     from bsbandit_env.problem import Problem
     from bsbandit_env.progress import console

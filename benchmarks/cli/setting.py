@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Horizon, Seed, announce_compiling, plain, print_json
+from bsbandit_env.benchmarks.files import REPORTS, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.report.formats import Reportable
@@ -69,11 +70,9 @@ class Setting:
 
     def check_outputs(self, *more: Path | None) -> None:
         """Refuse, before any work, a file that cannot be written, or that may hold the user's data."""
-        from bsbandit_env.benchmarks.report.formats import ending
-
         taken = [path.resolve() for path in (self.prior_data, self.truth_data) if path]
         for path in filter(None, [*(self.out or ()), *more]):
-            ending(path)
+            ending(path, REPORTS)
             if path.resolve() in taken:
                 raise ValueError(f"{path} is read or written already in this run; write to another file")
             if path.is_dir() or not next(folder for folder in path.resolve().parents if folder.exists()).is_dir():

@@ -17,6 +17,7 @@ from bsbandit_env.benchmarks.cli.shared import (
     print_json,
     print_table,
 )
+from bsbandit_env.benchmarks.files import PICTURES, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.history import Pull
@@ -39,8 +40,8 @@ def command(
     """Find the Bayes-optimal value, the Q-values and the break-evens, and check the paper's conditions."""
     from bsbandit_env.policies import solve
 
-    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"the plot's name is {plot.name!r}; end it with .png, .svg or .pdf")
+    if plot is not None:
+        ending(plot, PICTURES)
     problem = load_problem(source, horizon)
     pulls = read_history(",".join(history or ()), problem.labels)
     rest = problem.after(pulls) if pulls else problem

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bsbandit_env.benchmarks.files import replacing
+from bsbandit_env.benchmarks.files import REPORTS, ending, replacing
 from bsbandit_env.benchmarks.report.outline import Code, Picture, Section, Table
 from bsbandit_env.benchmarks.text import aligned, as_json, markdown_table, markdown_text, plain, spreadsheet_cell
 
@@ -24,15 +24,6 @@ if TYPE_CHECKING:
 
 #: The version of the JSON that results are saved as.
 FORMAT_VERSION = 1
-ENDINGS = (".html", ".csv", ".json", ".md", ".png", ".svg", ".pdf")
-
-
-def ending(path: str | os.PathLike[str], known: tuple[str, ...] = ENDINGS) -> str:
-    """The format that a file's name asks for."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in known:
-        raise ValueError(f"the name {os.fspath(path)!r} gives no format; end it in one of {', '.join(known)}")
-    return suffix
 
 
 def as_csv(frame: pd.DataFrame, header: bool = True) -> str:
@@ -129,7 +120,7 @@ class Reportable(ABC):
             ".csv": lambda: as_csv(self.to_frame()),
             ".json": lambda: as_json(self.to_dict()) + "\n",
         }
-        if write := writers.get(ending(path)):
+        if write := writers.get(ending(path, REPORTS)):
             with replacing(path) as draft:
                 draft.write_text(write(), encoding="utf-8")
         else:

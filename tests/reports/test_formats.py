@@ -161,6 +161,12 @@ def test_a_failure_while_writing_leaves_the_old_file(short, tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("patients.csv", "before")]
 
 
+def test_a_private_file_stays_private(result, tmp_path):
+    (tmp_path / "r.csv").touch(mode=0o600)
+    result.save(tmp_path / "r.csv")
+    assert (tmp_path / "r.csv").stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.parametrize(
     ("value", "se", "text"),
     [(31.2013, 0.0224, "31.201 ± 0.044"), (0, 0, "0"), (np.nan, np.nan, "n/a"), (3e-12, 1e-13, "3e-12 ± 2e-13")],
