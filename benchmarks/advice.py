@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import Floats, whole
-from bsbandit_env.benchmarks.text import plain
 from bsbandit_env.data.reader import read_trial
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.limits import MAX_HORIZON, TooLargeError
 from bsbandit_env.policies import Planner, best, solve
 from bsbandit_env.problem import Problem
+from bsbandit_env.progress import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,16 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from bsbandit_env.progress import plain
+
 if TYPE_CHECKING:
     from bsbandit_env.problem import Problem
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _LIST_OR_RULE = re.compile(r"^(\d+(?=[.)])|(?=[-+=]))")
-
-
-def plain(text: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
 def heading(problem: "Problem") -> str:

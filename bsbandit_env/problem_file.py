@@ -18,6 +18,7 @@ from bsbandit_env.arrays import positive, probability
 from bsbandit_env.limits import MAX_FILE_BYTES, TooLargeError
 from bsbandit_env.models.joint import JointArms
 from bsbandit_env.problem import FORMAT_VERSION, Problem, as_horizon
+from bsbandit_env.progress import plain
 from bsbandit_env.text_files import read_text
 
 if TYPE_CHECKING:
@@ -121,8 +122,7 @@ class _Data(_Table):
         columns = self.model_dump(exclude={"file", "median", "sample_size"})
         data = read_trial(folder / self.file, **columns)
         # Only reports show a problem's notes, and rows that were left out must not go unsaid.
-        said = f"{self.file}: {' '.join(data.notes)}"
-        logging.getLogger(__name__).warning("".join(filter(str.isprintable, said)))
+        logging.getLogger(__name__).warning(plain(f"{self.file}: {' '.join(data.notes)}"))
         return data
 
 

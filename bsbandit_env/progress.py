@@ -1,9 +1,14 @@
-"""A progress bar for long work, on standard error."""
+"""The terminal: notes and progress bars on standard error, and text that is safe to show there."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
+
+
+def plain(text: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
 @cache

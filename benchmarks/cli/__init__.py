@@ -5,6 +5,7 @@ import sys
 import typer
 
 from bsbandit_env.benchmarks.cli import advise, compare, diagnose, paper, scenarios, solve, speed, sweep, train
+from bsbandit_env.progress import plain
 
 app = typer.Typer(
     help="Bandits with censored outcomes.",
@@ -24,12 +25,16 @@ app.command("scenarios")(scenarios.command)
 app.command("speed")(speed.command)
 
 
+def _one_line(message: str) -> str:
+    return f"bsbandit: {plain(' '.join(message.split()))}"
+
+
 def main() -> None:
     """Run a subcommand. Bad input ends in one line on standard error and status 2."""
     try:
         status = app(standalone_mode=False)
     except (ValueError, OSError) as error:
-        print(f"bsbandit: {' '.join(str(error).split())}", file=sys.stderr)
+        print(_one_line(str(error)), file=sys.stderr)
         status = 2
     except typer.Abort:
         status = 130
@@ -38,6 +43,6 @@ def main() -> None:
         if not hasattr(error, "format_message"):
             raise
         message = error.format_message()
-        print(message if len(sys.argv) == 1 else f"bsbandit: {' '.join(message.split())}", file=sys.stderr)
+        print(message if len(sys.argv) == 1 else _one_line(message), file=sys.stderr)
         status = 2
     sys.exit(status)

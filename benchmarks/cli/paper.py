@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from bsbandit_env.benchmarks.cli.shared import AsJson, announce_compiling, print_json, print_table
+from bsbandit_env.benchmarks.cli.shared import AsJson, announce_compiling, plain, print_json, print_table
 
 
 def command(
@@ -26,4 +26,4 @@ def command(
         print(exhibit.title, textwrap.fill(exhibit.note, 100), "", sep="\n")
         print_table(list(exhibit.table.columns), exhibit.rows())
         print()
-    console().print(f"The tables and pictures are in {out}")
+    console().print(f"The tables and pictures are in {plain(out)}")

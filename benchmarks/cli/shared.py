@@ -7,7 +7,7 @@ import typer
 
 from bsbandit_env.benchmarks.text import aligned, as_json
 from bsbandit_env.benchmarks.text import heading as heading
-from bsbandit_env.benchmarks.text import plain as plain
+from bsbandit_env.progress import plain as plain
 
 if TYPE_CHECKING:
     from bsbandit_env.problem import Problem

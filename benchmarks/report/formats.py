@@ -17,7 +17,8 @@ import pandas as pd
 
 from bsbandit_env.benchmarks.files import REPORTS, ending, replacing
 from bsbandit_env.benchmarks.report.outline import Code, Picture, Section, Table
-from bsbandit_env.benchmarks.text import aligned, as_json, markdown_table, markdown_text, plain, spreadsheet_cell
+from bsbandit_env.benchmarks.text import aligned, as_json, markdown_table, markdown_text, spreadsheet_cell
+from bsbandit_env.progress import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

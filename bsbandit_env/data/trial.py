@@ -17,6 +17,7 @@ from bsbandit_env.data.cells import key, listing
 from bsbandit_env.data.estimates import Estimate, kaplan_meier, nearest
 from bsbandit_env.history import Outcomes
 from bsbandit_env.problem import Problem, ProblemLike, as_horizon, default_labels
+from bsbandit_env.progress import plain
 
 MOST_POINTS = 1000  # more different event times than this are grouped
 _EVEN_POINTS = 24  # so that the prior allows events where the data have none yet
@@ -38,7 +39,7 @@ class TrialData:
         counts = (
             f"{x!r}: {cut.size:,} patients, {(~cut).sum():,} events" for x, cut in zip(self.labels, arms, strict=True)
         )
-        return " ".join([f"TrialData({'; '.join(counts)})", *self.notes])
+        return plain(" ".join([f"TrialData({'; '.join(counts)})", *self.notes]))
 
     def note(self, role: str) -> str:
         """For a report: what the data were used for, as the start of a sentence, and how they were read."""

@@ -92,6 +92,11 @@ def test_a_sweep_gives_one_table_and_repeats(bsbandit, data):
     assert json.loads(bsbandit(saved["command"].removeprefix("bsbandit ") + " --json")) == saved
 
 
+def test_a_complaint_cannot_drive_the_terminal(bsbandit, data):
+    Path("p.toml").write_text('horizon = 2\n[data]\nfile = "my data.csv"\narm = "status\\u001b"\ntime = "weeks"')
+    assert r"the column status\x1b holds only" in bsbandit("compare p.toml", status=2)
+
+
 def test_truths_and_values_are_read_as_typed():
     laws = [{"name": "geom", "p": 0.3}, {"name": "weibull_min", "c": 1.5, "scale": 10}, 0.25]
     assert read_laws(" Geom(.3), weibull_min(1.5, scale=10), 0.25") == laws
