@@ -1,4 +1,4 @@
-"""Array types, and the checks that turn users' numbers into them."""
+"""Array types, and what turns users' numbers into them."""
 
 import math
 from numbers import Integral, Real
@@ -61,3 +61,10 @@ def flags(censored: ArrayLike | None, size: int) -> Bools:
     if array.ndim and array.shape != (size,):
         raise ValueError(f"there are {size} times but {array.size} censored flags; give one flag a time")
     return np.broadcast_to(array, size).astype(np.bool_)
+
+
+def nearest(grid: Floats, times: Floats) -> Floats:
+    """The closest point of an increasing grid to each time."""
+    above = np.minimum(np.searchsorted(grid, times), grid.size - 1)
+    below = np.maximum(above - 1, 0)
+    return np.asarray(grid[np.where(grid[above] - times <= times - grid[below], above, below)])

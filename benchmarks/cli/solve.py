@@ -85,7 +85,7 @@ def read_history(text: str, labels: Sequence[str]) -> list["Pull"]:
 
 
 def _findings(solution: "Solution") -> dict[str, Any]:
-    from bsbandit_env.benchmarks.papers.conditions import break_evens, check_conditions
+    from bsbandit_env.benchmarks.papers.conditions import check_conditions
     from bsbandit_env.policies import best
 
     problem, q = solution.problem, solution.q()
@@ -96,7 +96,7 @@ def _findings(solution: "Solution") -> dict[str, Any]:
         data["break_evens"] = [
             {"arm": arm, "censored": censored, "stay": one.stay, "switch": one.switch, "monotone": one.monotone}
             | {"error": one.error, "searched": one.times[[0, -1]]}
-            for (arm, censored), one in break_evens(solution).items()
+            for (arm, censored), one in solution.break_evens().items()
         ]
         data["conditions"] = [condition._asdict() for condition in check_conditions(solution)]
     return data

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bsbandit_env.benchmarks.papers.conditions import break_evens
 from bsbandit_env.benchmarks.plotting import label, line_style, panels
 from bsbandit_env.policies import BreakEven, Solution
 
@@ -37,7 +36,7 @@ def draw_bars(panel: Any, delta: float) -> None:
 
 def plot_advantage(solution: Solution) -> Figure:
     """For each arm, Delta after its first pull against the time that the pull shows."""
-    problem, found = solution.problem, break_evens(solution)
+    problem, found = solution.problem, solution.break_evens()
     if not found:
         raise ValueError(
             f"a plot of Delta needs two arms and two pulls left, and there are {problem.n_arms} and {problem.horizon}"

@@ -26,16 +26,6 @@ class Condition(NamedTuple):
     detail: str
 
 
-def break_evens(solution: Solution) -> dict[tuple[int, bool], BreakEven]:
-    """The first pull's break-evens, by arm and flag, for each kind of observation that can be made."""
-    problem = solution.problem
-    if problem.n_arms != 2 or problem.horizon < 2:
-        return {}
-    flags = (False, True) if problem.censoring or problem.follow_up else (False,)
-    possible = [(arm, flag) for arm in (0, 1) for flag in flags if problem.model.candidates(arm, flag).times.size]
-    return {key: solution.break_even(*key) for key in possible}
-
-
 def check_conditions(solution: Solution) -> list[Condition]:
     """Each arm's conditions at the first pull. For a later pull, solve `problem.after(history)`.
 
@@ -44,7 +34,7 @@ def check_conditions(solution: Solution) -> list[Condition]:
     """
     problem = solution.problem
     require_two_arms(problem, "the check of the paper's conditions")
-    found, conditions = break_evens(solution), []
+    found, conditions = solution.break_evens(), []
     for k, arm in enumerate(problem.arms):
         checks = list(_of_prior(arm, problem.study)) if isinstance(arm, Arm) else []
         if (k, False) in found:

@@ -135,14 +135,12 @@ def _differences(result: "Comparison") -> Section:
 
 
 def _break_evens(result: "Comparison") -> Section:
-    from bsbandit_env.benchmarks.papers.conditions import break_evens
-
     problem, title = result.problem, "Break-evens"
     if problem.n_arms != 2 or problem.horizon < 2:
         return Section(title, ["Break-evens need two arms and at least two patients."])
     try:
         solution = solve(problem, max_seconds=5) if result.optimum is None else solve(problem)
-        found = break_evens(solution)
+        found = solution.break_evens()
     except TooLargeError:
         return Section(title, ["Break-evens need the exact solution, which is too large to compute here."])
 

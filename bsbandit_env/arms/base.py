@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arms.process import Centred, Listed
-from bsbandit_env.arrays import Bools, Floats, flags, nonnegative
+from bsbandit_env.arrays import Bools, Floats, flags, nearest, nonnegative
 from bsbandit_env.curves import Curve, as_limit, as_times
 from bsbandit_env.streams import Key, new_key
 from bsbandit_env.study import Study
@@ -79,11 +79,9 @@ class Arm(ABC, Generic[Process]):
         """The times, moved onto the nearest of the sorted `marks` within relative `rounding`, and which those are."""
         if not marks.size:
             return times, np.zeros(times.shape, np.bool_)
-        above = np.minimum(np.searchsorted(marks, times), marks.size - 1)
-        below = marks[np.maximum(above - 1, 0)]
-        nearest = np.where(np.abs(marks[above] - times) <= np.abs(below - times), marks[above], below)
-        near = np.abs(nearest - times) <= rounding * nearest
-        return np.where(near, nearest, times), near
+        moved = nearest(marks, times)
+        near = np.abs(moved - times) <= rounding * moved
+        return np.where(near, moved, times), near
 
     def refuse_events(self, times: Floats, impossible: Bools) -> None:
         if impossible.any():

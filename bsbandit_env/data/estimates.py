@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves, and moving times onto a grid."""
+"""Kaplan-Meier curves."""
 
 from dataclasses import dataclass
 
@@ -23,10 +23,3 @@ def kaplan_meier(times: Floats, censored: Bools) -> tuple[Floats, Floats]:
     drops, events = np.unique(times[~censored], return_counts=True)
     at_risk = times.size - np.searchsorted(np.sort(times), drops)
     return drops, np.cumprod(1 - events / at_risk)
-
-
-def nearest(grid: Floats, times: Floats) -> Floats:
-    """The closest point of an increasing grid to each time."""
-    above = np.minimum(np.searchsorted(grid, times), grid.size - 1)
-    below = np.maximum(above - 1, 0)
-    return np.asarray(grid[np.where(grid[above] - times <= times - grid[below], above, below)])

@@ -11,10 +11,10 @@ from scipy import stats
 
 from bsbandit_env import priors
 from bsbandit_env.arms.discrete import DiscreteArm
-from bsbandit_env.arrays import Bools, Floats, positive
+from bsbandit_env.arrays import Bools, Floats, nearest, positive
 from bsbandit_env.curves import Curve
 from bsbandit_env.data.cells import key, listing
-from bsbandit_env.data.estimates import Estimate, kaplan_meier, nearest
+from bsbandit_env.data.estimates import Estimate, kaplan_meier
 from bsbandit_env.history import Outcomes
 from bsbandit_env.problem import Problem, ProblemLike, as_horizon, default_labels
 from bsbandit_env.progress import plain

@@ -158,6 +158,15 @@ class Solution:
             self._break_evens[key] = self._find_break_even(*key)
         return self._break_evens[key]
 
+    def break_evens(self) -> dict[tuple[int, bool], BreakEven]:
+        """The first pull's, by arm and flag, for each kind of observation that can be made. Empty if there are none."""
+        problem = self.problem
+        if problem.n_arms != 2 or problem.horizon < 2:
+            return {}
+        kinds = (False, True) if problem.censoring or problem.follow_up else (False,)
+        possible = [(arm, flag) for arm in (0, 1) for flag in kinds if problem.model.candidates(arm, flag).times.size]
+        return {key: self.break_even(*key) for key in possible}
+
     def _find_break_even(self, arm: int, censored: bool) -> BreakEven:
         problem, cells = self.problem, self._cells
         if cells is None:
