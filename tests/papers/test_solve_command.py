@@ -78,5 +78,5 @@ def test_the_plot_is_written_or_refused(tmp_path):
     with pytest.raises(ValueError, match="two arms and two pulls"):
         run("trial", "--horizon", 1, "--plot", path)
     assert path.read_text(encoding="utf-8") == drawn
-    with pytest.raises(ValueError, match="end it with"):
+    with pytest.raises(ValueError, match="end it in one of"):
         run("trial", "--plot", tmp_path / "delta")
