@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from bsbandit_env.benchmarks.advice import Advice, advise
     from bsbandit_env.benchmarks.comparison import compare
     from bsbandit_env.benchmarks.evaluation import Evaluation, evaluate
-    from bsbandit_env.benchmarks.myopia import MyopicCheck, check_myopic
+    from bsbandit_env.benchmarks.papers.myopia import MyopicCheck, check_myopic
+    from bsbandit_env.benchmarks.papers.two_point import TwoPoint
     from bsbandit_env.benchmarks.result import Comparison
     from bsbandit_env.benchmarks.sweeps import Sweep, sweep
-    from bsbandit_env.benchmarks.two_point import TwoPoint
 
 __all__ = [
     "Advice",
@@ -33,9 +33,9 @@ __getattr__ = lazy_names(
     advise="advice",
     Comparison="result",
     Evaluation="evaluation",
-    MyopicCheck="myopia",
-    check_myopic="myopia",
-    TwoPoint="two_point",
+    MyopicCheck="papers.myopia",
+    check_myopic="papers.myopia",
+    TwoPoint="papers.two_point",
     compare="comparison",
     evaluate="evaluation",
     Sweep="sweeps",

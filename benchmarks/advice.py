@@ -74,7 +74,7 @@ class Advice:
 
     def plot(self) -> "Figure":
         """Each arm's posterior survival curve and its band, over Kaplan-Meier's."""
-        from bsbandit_env.benchmarks.advice_plot import survival_figure
+        from bsbandit_env.benchmarks.report.advice_plot import survival_figure
 
         return survival_figure(self.data, self.problem, LEVEL, self.seed)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bsbandit_env.benchmarks.cli.shared import plain, print_table
 
 if TYPE_CHECKING:
-    from bsbandit_env.benchmarks.two_point import TwoPoint
+    from bsbandit_env.benchmarks.papers.two_point import TwoPoint
     from bsbandit_env.problem import Problem
 
 _ALL_UP_TO = 30  # each threshold takes several solves, so a longer horizon shows a selection
@@ -16,7 +16,7 @@ _SELECTION = (*range(1, 11), 20, 50, 100, 200, 500)
 
 def findings(problem: "Problem", **limits: Any) -> dict[str, Any]:
     """The keys to add to the command's data. A part that is past the limits has only `refused`, with the reason."""
-    from bsbandit_env.benchmarks.two_point import TwoPoint, is_two_point
+    from bsbandit_env.benchmarks.papers.two_point import TwoPoint, is_two_point
 
     if problem.model.independent:
         return {}
@@ -38,7 +38,7 @@ def _within_limits(find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 def _myopic(problem: "Problem", limits: dict[str, Any]) -> dict[str, Any]:
-    from bsbandit_env.benchmarks.myopia import check_myopic
+    from bsbandit_env.benchmarks.papers.myopia import check_myopic
 
     data = asdict(check_myopic(problem, **limits))
     if data["slip"]:
