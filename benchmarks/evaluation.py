@@ -128,9 +128,7 @@ def _require_same_outcomes(problem: Problem, policy: Policy, model: FiniteModel)
     if own != problem:
         seen = own.model.finite(own.model.cells_for(_COARSEST))
         own.model.admit(model.outcomes, 1e-12)
-        ours, theirs = (
-            (one.payoff, one.follow_up, one.watch, str(one.censoring)) for one in (own.study, problem.study)
-        )
+        ours, theirs = ((it.payoff, it.follow_up, it.watch, str(it.censoring)) for it in (own.study, problem.study))
         finer = model.reach == np.inf and not model.discretised and not np.array_equal(seen.widths, model.widths)
         if finer or ours != theirs:
             raise ValueError("the policy's problem has other outcomes than this one, so there is no sum; use compare")

@@ -75,7 +75,7 @@ def priors(problem: Problem) -> list[str | Table]:
     arms, before = problem.arms, problem.beliefs()
     named = ["joint" if isinstance(arms, JointArms) else f"{arm!s:.200}" for arm in arms]
     moments = {"mean payoff": rounded(before.mean[0]), "its sd": rounded(before.sd[0])}
-    parts: list[str | Table] = [Table.of({"arm": problem.labels, "prior": named} | moments, (0, 1))]
+    parts: list[str | Table] = [Table.of({"arm": problem.labels, "prior": named, **moments}, (0, 1))]
     if isinstance(arms, JointArms):
         shown = np.argsort(-arms.weights, kind="stable")[:_MOST_POINTS]
         rows = [rounded([arms.weights[p], *arms.points[p]]) for p in shown]
