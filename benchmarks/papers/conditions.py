@@ -49,7 +49,7 @@ def _of_prior(arm: Arm[Any], study: Study) -> Iterator[tuple[str, bool, str]]:
     else:
         yield "4.1", *_continuous_order(arm, study)
     yield "(5)", *_escapes(arm)
-    end = arm.process.base.high if isinstance(arm.process, Centred) else arm.process.times[-1]
+    end = arm.process.end
     if min(end, study.watch) < math.inf:
         yield "unbounded", False, f"no observation is above {min(end, study.watch):g}, so a break-even may not exist"
     elif study.dropout and study.dropout.mean() < math.inf:

@@ -111,7 +111,7 @@ class DiscreteArm(Arm[Centred | Listed]):
 
     def require_mean(self, table: Hazards, limit: float) -> None:
         """Refuse a mean up to `limit` that depends on where mass left beyond the grid lies."""
-        last = self.process.times[-1] if isinstance(self.process, Listed) else self.process.base.high
+        last = self.process.end
         if limit > last and self.endless(table):
             raise ValueError(
                 f"the mean of {self} is undefined, because mass is left beyond its last time, {last:g}; end beta with "

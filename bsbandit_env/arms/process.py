@@ -104,6 +104,11 @@ class Centred:
         key = "beta" if self.homogeneous else "precision"
         return {"prior": self._name, "base": self.base.to_dict(), key: self.precision.to_data()}
 
+    @property
+    def end(self) -> float:
+        """The last time at which an event is allowed."""
+        return self.base.high
+
     def beta(self, t: Floats, log_survival: Floats) -> Floats:
         strength = self.precision(t, unused=log_survival < -40)
         return strength if self.homogeneous else strength * np.exp(log_survival)
@@ -158,6 +163,10 @@ class Listed:
         if self._bernoulli:
             return {"prior": "bernoulli", "a": float(self.beta[0]), "b": float(self.alpha[0])}
         return {"prior": "discrete"} | {name: getattr(self, name).tolist() for name in ("alpha", "beta", "times")}
+
+    @property
+    def end(self) -> float:
+        return float(self.times[-1])
 
     def count_to(self, t: float) -> float:
         return int(np.searchsorted(self.times, t, "right"))

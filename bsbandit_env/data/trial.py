@@ -147,9 +147,12 @@ class TrialData:
     def update(self, problem: ProblemLike) -> Problem:
         """A problem with priors of your own, after its arms have learnt from the data. Its horizon stays."""
         problem = Problem.load(problem)
-        order, limit = self._order(problem.labels), problem.study.limit
-        arms, times, censored = self.outcomes
-        seen = Outcomes(np.argsort(order)[arms], np.minimum(times, limit), censored | (times > limit))
+        order, (arms, times, censored) = self._order(problem.labels), self.outcomes
+        arms = np.argsort(order)[arms]
+        # Times past the follow-up are kept, for a longer one, as far as the prior reaches.
+        ends = [arm.process.end if isinstance(arm, priors.Arm) else math.inf for arm in problem.arms]
+        limits = np.maximum(ends, problem.study.limit)[arms]
+        seen = Outcomes(arms, np.minimum(times, limits), censored | (times > limits))
         labels, notes = [self.labels[k] for k in order], (*problem.notes, self.note(_LEARNT))
         return problem.replace(arms=problem.arms.after(seen), labels=labels, name=problem.name, notes=notes)
 

@@ -75,6 +75,14 @@ def test_arms_are_matched_by_their_labels():
     assert [curve.mean(5) for curve in data.truth(problem)] == pytest.approx([13 / 3, 1, 3.5])
 
 
+@pytest.mark.parametrize("base", [stats.geom(0.5), stats.expon(), stats.randint(1, 9)])
+def test_a_longer_follow_up_still_sees_the_data(base):
+    data = trial(a="1 6 20", b="2 7+ 8")
+    short = Problem([priors.dirichlet(base, 1e-9)] * 2, [1], follow_up=3)
+    longer = data.update(short).replace(follow_up=8)
+    assert longer.beliefs().mean[0] == pytest.approx([5, 6])
+
+
 def test_a_problem_file_names_data_as_the_prior_and_says_how_they_were_read(caplog):
     data = read_trial(EXAMPLES / "remission.csv", arm="treatment", time="months", event="status=relapsed")
     path = EXAMPLES / "remission.toml"
