@@ -119,7 +119,13 @@ class DiscreteArm(Arm[Centred | Listed]):
             )
 
     def admit(self, times: Floats, censored: Bools, rounding: float = 1e-12) -> Floats:
-        grid = self.hazards(self.process.count_to(times.max(initial=0) * (1 + rounding))).times
+        count = self._allowed(self.process.count_to(times.max(initial=0) * (1 + rounding)))
+        # Policies admit every observation that they are shown, and scipy is slow to ask.
+        known, grid = vars(self).get("_support", (-1, None))
+        if known < count:
+            known = min(2 * count, MAX_POSTERIOR_GRID)
+            grid = self.hazards(known).times
+            vars(self)["_support"] = known, grid
         times, on_grid = self.snap(times, grid, rounding)
         self.refuse_events(times, ~on_grid & ~censored)
         return times

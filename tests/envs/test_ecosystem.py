@@ -52,7 +52,12 @@ def test_gymnasiums_wrappers(wrap):
     [
         wrappers.vector.DictInfoToList,
         wrappers.vector.FlattenObservation,
-        wrappers.vector.NormalizeObservation,
+        pytest.param(
+            wrappers.vector.NormalizeObservation,
+            marks=pytest.mark.xfail(
+                gym.__version__.startswith("1.2."), reason="the wrapper declares the unnormalised space", strict=True
+            ),
+        ),
         lambda envs: wrappers.vector.ClipReward(envs, 0, 5),
     ],
 )
