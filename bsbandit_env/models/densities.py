@@ -172,5 +172,6 @@ def _gauss(nodes: Floats, masses: Floats, order: int) -> Rule:
         if (length := np.linalg.norm(step)) < 1e-13:
             break
         basis = np.vstack([basis, step / length])
-    found, vectors = linalg.eigh(basis * nodes @ basis.T)
+    diagonal, beside = (basis**2 * nodes).sum(axis=1), (basis[1:] * basis[:-1] * nodes).sum(axis=1)
+    found, vectors = linalg.eigh_tridiagonal(diagonal, beside, lapack_driver="stev")
     return np.clip(found, nodes[0], nodes[-1]), vectors[0] ** 2
