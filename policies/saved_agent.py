@@ -64,6 +64,7 @@ def write(path: Path, model: Any, problem: Problem, observation: str) -> None:
         "version": FORMAT_VERSION,
         "env": problem.arms.env_id,
         "name": problem.name,
+        "notes": problem.notes,
         "problem": problem.to_dict(),
         "observation": observation,
         "algorithm": type(model).__name__,
@@ -104,7 +105,7 @@ def read(directory: str | os.PathLike[str], wanted: "ProblemLike | None") -> tup
                 )
             with archive.open("policy.pth") as file:
                 weights = torch.load(file, map_location="cpu", weights_only=True)
-        problem = problem or Problem.from_dict(saved["problem"] | {"name": saved["name"]})
+        problem = problem or Problem.from_dict(saved["problem"]).replace(name=saved["name"], notes=saved["notes"])
         _require_same(saved, problem, path)
         if saved["env"] != problem.arms.env_id:
             raise ValueError(f"the agent in {path} reads {saved['env']!r}, not {problem.arms.env_id}; train it again")

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Seed, announce_compiling, heading, print_json, print_table
+from bsbandit_env.benchmarks.files import PICTURES, ending
 
 
 def command(
@@ -17,9 +18,12 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show a saved agent's gap, and where it errs."""
+    from bsbandit_env.benchmarks.report.formats import records
     from bsbandit_env.benchmarks.rl import diagnose, score
     from bsbandit_env.policies import Agent
 
+    if plot:
+        ending(plot, PICTURES)
     announce_compiling()
     agent = Agent.load(folder, deterministic=not sample)
     problem = agent.problem
@@ -27,7 +31,7 @@ def command(
     if plot:
         found.plot(plot)
     if as_json:
-        tables = {name: getattr(found, name).reset_index().to_dict("records") for name in ("steps", "break_evens")}
+        tables = {name: records(getattr(found, name)) for name in ("steps", "break_evens")}
         print_json({"greedy": not sample, **total.to_dict(), **tables})
         return
     print(f"{heading(problem)}\n{'Sampling' if sample else 'Greedy'} agent's gap: {total}\n")

@@ -61,12 +61,9 @@ def _preferences(policy: Policy, seed: int, farthest: float, history: list[Pull]
 
 def _break_evens(problem: Problem, policy: Policy, optimum: Optimum, seed: int) -> pd.DataFrame:
     rows: list[tuple[Any, ...]] = []
-    for arm in range(2 if problem.n_arms == 2 and problem.horizon > 1 else 0):
-        for censored in (False, True):
-            if problem.model.candidates(arm, censored).times.size:
-                best = optimum.solution.break_even(arm, censored)
-                own = find_break_even(problem, partial(_preferences, policy, seed, 4 * best.times[-1]), arm, censored)
-                rows.append((arm, censored, own.switch, best.switch, own.monotone, _choices(policy, seed, [])[arm]))
+    for (arm, censored), best in optimum.solution.break_evens().items():
+        own = find_break_even(problem, partial(_preferences, policy, seed, 4 * best.times[-1]), arm, censored)
+        rows.append((arm, censored, own.switch, best.switch, own.monotone, _choices(policy, seed, [])[arm]))
     columns = ["arm", "censored", "policy", "optimal", "monotone", "first"]
     return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 

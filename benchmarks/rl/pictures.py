@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from bsbandit_env.benchmarks.comparison import default_episodes
+from bsbandit_env.benchmarks.moments import Z95
 from bsbandit_env.benchmarks.plotting import label, line_style, panels, save
 from bsbandit_env.benchmarks.rl.scoring import Score, score
 from bsbandit_env.policies import Myopic, ThompsonSampling
@@ -60,10 +61,10 @@ def plot_curves(
 
 
 def plot_steps(steps: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Draw `Diagnosis.steps`, with bands of two standard errors."""
+    """Draw `Diagnosis.steps`, with 95% bands."""
     figure, (shares, losses) = panels(1, 2, size=(4.8, 3.6))
     for axes, column, title in ((shares, "optimal", "decisions that are optimal"), (losses, "loss", "mean loss")):
-        mean, band = steps[column], 2 * steps[f"{column}_se"]
+        mean, band = steps[column], Z95 * steps[f"{column}_se"]
         axes.plot(mean, **line_style(0), marker="o" if len(steps) <= 30 else "")
         axes.fill_between(steps.index, mean - band, mean + band, **line_style(0), alpha=0.2, linewidth=0)
         axes.set(xlabel="pull", title=title)

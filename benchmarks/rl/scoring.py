@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from bsbandit_env.benchmarks.comparison import compare
 from bsbandit_env.benchmarks.evaluation import evaluate
+from bsbandit_env.benchmarks.moments import Z95
 from bsbandit_env.benchmarks.reference import reference_for
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problem import Problem, ProblemLike
@@ -40,9 +41,11 @@ class Score:
         return asdict(self) | {"percent": self.percent}
 
     def __str__(self) -> str:
-        high = f"{self.percent:.3g}%" + (f" ± {self.share(self.gap_se):.2g}" if self.method != "exact" else "")
+        """With 95% intervals, as in a comparison."""
+        high = f"{self.percent:.3g}%" + (f" ± {self.share(Z95 * self.gap_se):.2g}" if self.method != "exact" else "")
         if self.gap_low is not None:
-            return f"between {self.share(self.gap_low):.3g}% ± {self.share(self.gap_low_se or 0):.2g} and {high}"
+            low = f"{self.share(self.gap_low):.3g}% ± {self.share(Z95 * (self.gap_low_se or 0)):.2g}"
+            return f"between {low} and {high}"
         error = f"; grid or cut error {self.share(self.error):.1g}%" if self.share(self.error) > 1e-7 else ""
         return f"{high} ({self.method}{error})"
 

@@ -16,6 +16,7 @@ from bsbandit_env import Problem
 from bsbandit_env.benchmarks import compare, evaluate
 from bsbandit_env.benchmarks.rl import BanditVecEnv, save_agent, score
 from bsbandit_env.policies import Agent, StayWithWinner, ThompsonSampling
+from tests.data.shared import trial
 from tests.rl.conftest import MYOPIC, OPTIMUM, SHORT
 
 
@@ -138,6 +139,12 @@ def test_a_saved_agent_acts_as_before(kind, policy, observation, network, tmp_pa
     np.testing.assert_array_equal(actions(loaded), actions(agent))
     with pytest.raises(ValueError, match="already holds an agent"):
         save_agent(agent, tmp_path)
+
+
+def test_a_saved_problem_still_says_that_it_was_made_from_data(tmp_path):
+    problem = trial(a="1 2", b="3 4+").problem(2)
+    save_agent(Agent(PPO("MlpPolicy", BanditVecEnv(problem, 1), device="cpu"), problem), tmp_path)
+    assert Agent.load(tmp_path).problem.notes == problem.notes != ()
 
 
 def test_sb3_itself_loads_a_trained_agent(trained):

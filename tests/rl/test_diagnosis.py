@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy import stats
 
 from bsbandit_env import Problem
-from bsbandit_env.benchmarks.rl import OptimalInfo, VectorOptimalInfo, diagnose
+from bsbandit_env.benchmarks.rl import OptimalInfo, Score, VectorOptimalInfo, diagnose
 from bsbandit_env.policies import Agent, EpsilonGreedy, Myopic, Optimal, solve
 from tests.rl.conftest import MYOPIC, OPTIMUM, SHORT
 from tests.rl.test_agent import Foreign
@@ -41,6 +41,15 @@ def test_an_agents_break_even_is_found(problem, bar, wanted):
 def test_a_randomised_policy_breaks_even_where_its_likelier_action_does():
     own, greedy = (diagnose(SHORT, policy, 10).break_evens for policy in (EpsilonGreedy(SHORT), Myopic(SHORT)))
     assert own["policy"].tolist() == greedy["policy"].tolist()
+
+
+def test_arms_that_are_never_censored_have_no_break_even_for_a_censoring():
+    problem = Problem.named("bernoulli", 3)
+    assert diagnose(problem, Myopic(problem), 10).break_evens.index.tolist() == [(0, False), (1, False)]
+
+
+def test_a_score_shows_the_same_interval_as_a_comparison():
+    assert str(Score(1.0, 0.1, 100.0, "simulated")) == "1% ± 0.2 (simulated)"
 
 
 def test_three_arms_have_losses_but_no_break_evens():
