@@ -16,7 +16,7 @@ from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.benchmarks.report import sections, wording
 from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, records
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, summed
-from bsbandit_env.benchmarks.text import strict_json
+from bsbandit_env.benchmarks.report.text import strict_json
 from bsbandit_env.benchmarks.workers import connected
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.core import fixed_truth
@@ -107,7 +107,7 @@ class Sweep(Reportable):
 
     def plot(self) -> "Figure":
         """Regret beside the gap or, under fixed true arms, beside the log-rank test's rejections."""
-        from bsbandit_env.benchmarks.plotting import label, panels
+        from bsbandit_env.benchmarks.report.plotting import label, panels
 
         pictures = self._panels()
         figure, axes = panels(1, len(pictures), (5.0, 3.9))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Seed, announce_compiling, plain, print_json, print_table
-from bsbandit_env.benchmarks.files import PICTURES, ending
+from bsbandit_env.benchmarks.report.files import PICTURES, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.advice import Advice
@@ -55,7 +55,7 @@ def command(
     else:
         _print(advice)
     if plot:
-        from bsbandit_env.benchmarks.plotting import save
+        from bsbandit_env.benchmarks.report.plotting import save
 
         save(advice.plot(), plot)
 

@@ -6,7 +6,7 @@ import typer
 
 from bsbandit_env.benchmarks.cli.setting import Setting, option, with_setting
 from bsbandit_env.benchmarks.cli.shared import plain
-from bsbandit_env.benchmarks.files import ending
+from bsbandit_env.benchmarks.report.files import ending
 
 
 @with_setting

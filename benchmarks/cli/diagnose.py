@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Seed, announce_compiling, heading, print_json, print_table
-from bsbandit_env.benchmarks.files import PICTURES, ending
+from bsbandit_env.benchmarks.report.files import PICTURES, ending
 
 
 def command(

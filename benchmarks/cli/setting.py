@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bsbandit_env.benchmarks.cli.shared import AsJson, Horizon, Seed, announce_compiling, plain, print_json
-from bsbandit_env.benchmarks.files import REPORTS, ending
+from bsbandit_env.benchmarks.report.files import REPORTS, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.report.formats import Reportable

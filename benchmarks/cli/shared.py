@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bsbandit_env.benchmarks.text import aligned, as_json
-from bsbandit_env.benchmarks.text import heading as heading
+from bsbandit_env.benchmarks.report.text import aligned, as_json
+from bsbandit_env.benchmarks.report.text import heading as heading
 from bsbandit_env.progress import plain as plain
 
 if TYPE_CHECKING:

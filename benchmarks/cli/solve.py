@@ -17,7 +17,7 @@ from bsbandit_env.benchmarks.cli.shared import (
     print_json,
     print_table,
 )
-from bsbandit_env.benchmarks.files import PICTURES, ending
+from bsbandit_env.benchmarks.report.files import PICTURES, ending
 
 if TYPE_CHECKING:
     from bsbandit_env.history import Pull
@@ -48,7 +48,7 @@ def command(
     solution = solve(rest, tolerance=tolerance, max_gb=max_gb, max_seconds=max_seconds)
     if plot is not None:
         from bsbandit_env.benchmarks.papers import plot_advantage
-        from bsbandit_env.benchmarks.plotting import save
+        from bsbandit_env.benchmarks.report.plotting import save
 
         save(plot_advantage(solution), plot)
     data = {"history": [pull._asdict() for pull in pulls]} | _findings(solution)

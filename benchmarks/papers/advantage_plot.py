@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bsbandit_env.benchmarks.plotting import label, line_style, panels
+from bsbandit_env.benchmarks.report.plotting import label, line_style, panels
 from bsbandit_env.policies import BreakEven, Solution
 
 KINDS = {False: "event", True: "censoring"}

@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bsbandit_env.benchmarks.files import replacing
-from bsbandit_env.benchmarks.plotting import save
-from bsbandit_env.benchmarks.text import markdown_table
+from bsbandit_env.benchmarks.report.files import replacing
+from bsbandit_env.benchmarks.report.plotting import save
+from bsbandit_env.benchmarks.report.text import markdown_table
 
 #: Each is a module of this package, whose `exhibits()` yields its results.
 SECTIONS = ("geometric", "uniform", "exponential", "note")

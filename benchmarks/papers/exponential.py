@@ -13,7 +13,7 @@ from bsbandit_env.benchmarks.papers.advantage_plot import draw_advantage, draw_b
 from bsbandit_env.benchmarks.papers.exhibits import Exhibit
 from bsbandit_env.benchmarks.papers.reading import Reading
 from bsbandit_env.benchmarks.papers.sides import PRINTED, READING, REAL, UNCENSORED
-from bsbandit_env.benchmarks.plotting import line_style, panels
+from bsbandit_env.benchmarks.report.plotting import line_style, panels
 from bsbandit_env.history import Pull
 from bsbandit_env.policies import BreakEven, solve
 from bsbandit_env.problem import Problem

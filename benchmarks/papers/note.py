@@ -11,7 +11,7 @@ from scipy import stats
 from bsbandit_env.benchmarks.papers.exhibits import Exhibit
 from bsbandit_env.benchmarks.papers.myopia import check_myopic
 from bsbandit_env.benchmarks.papers.two_point import TwoPoint
-from bsbandit_env.benchmarks.plotting import line_style, panels
+from bsbandit_env.benchmarks.report.plotting import line_style, panels
 from bsbandit_env.models.densities import FinitePrior, on_line, on_square
 from bsbandit_env.policies import solve
 from bsbandit_env.problem import Problem

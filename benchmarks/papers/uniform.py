@@ -10,7 +10,7 @@ from scipy import stats
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.benchmarks.papers.exhibits import Exhibit
 from bsbandit_env.benchmarks.papers.sides import first_deltas
-from bsbandit_env.benchmarks.plotting import line_style, panels
+from bsbandit_env.benchmarks.report.plotting import line_style, panels
 from bsbandit_env.priors import dirichlet
 
 _HALF_WIDTHS = (0, 1, 3, 6, 11)

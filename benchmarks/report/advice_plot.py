@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from bsbandit_env.benchmarks.plotting import label, line_style, panels
+from bsbandit_env.benchmarks.report.plotting import label, line_style, panels
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.problem import Problem
 

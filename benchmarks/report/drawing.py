@@ -7,7 +7,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Floats
 from bsbandit_env.benchmarks.moments import Z95
-from bsbandit_env.benchmarks.plotting import label, line_style
+from bsbandit_env.benchmarks.report.plotting import label, line_style
 from bsbandit_env.benchmarks.simulation import Block, block_size
 
 if TYPE_CHECKING:

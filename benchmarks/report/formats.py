@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bsbandit_env.benchmarks.files import REPORTS, ending, replacing
+from bsbandit_env.benchmarks.report.files import REPORTS, ending, replacing
 from bsbandit_env.benchmarks.report.outline import Code, Picture, Section, Table
-from bsbandit_env.benchmarks.text import aligned, as_json, markdown_table, markdown_text, spreadsheet_cell
+from bsbandit_env.benchmarks.report.text import aligned, as_json, markdown_table, markdown_text, spreadsheet_cell
 from bsbandit_env.progress import plain
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _any_letters() -> Iterator[None]:
 
 
 def _svg(picture: Picture) -> str:
-    from bsbandit_env.benchmarks.plotting import panels
+    from bsbandit_env.benchmarks.report.plotting import panels
 
     figure, (axes,) = panels(size=(4.9, 3.7))
     picture.draw(axes)
@@ -125,7 +125,7 @@ class Reportable(ABC):
             with replacing(path) as draft:
                 draft.write_text(write(), encoding="utf-8")
         else:
-            from bsbandit_env.benchmarks.plotting import save
+            from bsbandit_env.benchmarks.report.plotting import save
 
             save(self.plot(), path)
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMe
 
 from bsbandit_env.benchmarks.comparison import default_episodes
 from bsbandit_env.benchmarks.moments import Z95
-from bsbandit_env.benchmarks.plotting import label, line_style, panels, save
+from bsbandit_env.benchmarks.report.plotting import label, line_style, panels, save
 from bsbandit_env.benchmarks.rl.scoring import Score, score
 from bsbandit_env.policies import Myopic, ThompsonSampling
 from bsbandit_env.problem import Problem, ProblemLike

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from bsbandit_env.benchmarks.files import replacing
+from bsbandit_env.benchmarks.report.files import replacing
 from bsbandit_env.benchmarks.rl.pictures import plot_curves
 from bsbandit_env.benchmarks.rl.scoring import Score
 from bsbandit_env.policies import saved_agent

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from bsbandit_env.benchmarks.files import PICTURES, ending, replacing
+from bsbandit_env.benchmarks.report.files import PICTURES, ending, replacing
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
