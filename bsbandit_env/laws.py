@@ -147,6 +147,14 @@ class Law:
         return max(0.0, float(np.floor(min(t, self.high) - self.low + 1 + 1e-9)))
 
     @cached_property
+    def tail_power(self) -> float:
+        """The p for which P(X > t) falls like t^-p, far out. It is vast or infinite for a light tail."""
+        if self.high < math.inf:
+            return math.inf
+        near, far = self.log_density(np.array([1e40, 1e50])).tolist()
+        return (near - far) / math.log(1e10) - 1 if far > -math.inf else math.inf
+
+    @cached_property
     def end(self) -> float:
         """A time that no draw exceeds in double precision."""
         if not self.discrete:

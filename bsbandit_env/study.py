@@ -49,12 +49,18 @@ class Study:
         edges = np.minimum(edges, self.dropout.end)
         return integrals(self.weight, edges, self.dropout.breaks(edges[-1]))
 
+    def diverges(self, law: Law) -> bool:
+        """Whether lifetimes from this law have an infinite mean payoff."""
+        if self.limit < math.inf or law.mean() < math.inf:
+            return False
+        return self.dropout is None or law.tail_power + self.dropout.tail_power < 1 + 1e-9
+
     def tabulate(self, truth: Law | Curve) -> Curve:
         """A true distribution as a table that holds wherever it is seen or paid."""
         return truth.curve(min(self.limit, self.dropout.end) if self.dropout else self.limit)
 
     def mean_payoff(self, truth: Law | Curve) -> float:
-        if self.dropout is None:
+        if self.dropout is None or (isinstance(truth, Law) and self.diverges(truth)):
             return self.sign * truth.mean(self.limit)
         end = min(self.limit, self.dropout.end)
         curve = self.tabulate(truth)

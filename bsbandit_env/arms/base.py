@@ -70,8 +70,7 @@ class Arm(ABC, Generic[Process]):
         return (after - np.searchsorted(self.events, t)).astype(np.float64), passed.astype(np.float64)
 
     def require_finite_payoff(self, study: Study) -> None:
-        uncapped = study.limit == np.inf and study.dropout is None
-        if uncapped and isinstance(self.process, Centred) and self.process.base.mean() == np.inf:
+        if isinstance(self.process, Centred) and study.diverges(self.process.base):
             raise ValueError(f"the mean payoff of {self} is infinite; set follow_up, with the payoff 'restricted'")
 
     @staticmethod

@@ -88,14 +88,17 @@ class ContinuousArm(Arm[Centred]):
         ended, beta = self.tally(events)[0], cells[np.searchsorted(edges, events), flow.BETA]
         alpha = np.where(ended + beta > 0, ended, 1.0)
         points = Hazards(events, alpha, beta, alpha / (alpha + beta), beta / (alpha + beta))
-        if study.limit < math.inf or study.dropout or end == base.high:
+        if study.limit < math.inf or end == base.high:
             return mesh.finish(cells, points)
         # Past the mesh the tail is taken as a power of time, which is exact for the heavy tails where it matters.
         power = end * math.exp(base.log_density(edges[-1:])[0] - base.log_survival(edges[-1:])[0])
+        fading = study.dropout.tail_power if study.dropout else 0.0
         with np.errstate(all="ignore"):
-            steady = math.isfinite(base.frozen.var())
+            steady = math.isfinite(base.frozen.var()) or base.tail_power + 2 * fading > 2 + 1e-9
         calm = math.inf if steady else self._ladder(self.farthest, _CALM)[-1]
-        return mesh.finish(cells, points, end / (power - 1) if power > 1 else 0.0, calm)
+        excess = power + fading - 1
+        beyond = end * float(study.weight(edges[-1:])[0]) / excess if excess > 0 else 0.0
+        return mesh.finish(cells, points, beyond, calm)
 
     @cached_property
     def _median(self) -> float:

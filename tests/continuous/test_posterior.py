@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
@@ -129,3 +130,30 @@ def test_what_is_impossible_or_undefined_is_refused():
 def test_an_event_at_time_zero():
     arm = priors.dirichlet(stats.weibull_min(2), 1).update([0.0])
     assert arm.survival([-1, 0, 1]) == pytest.approx([1, 0.5, 0.5 / np.e])
+
+
+@pytest.mark.parametrize(
+    ("law", "censoring"),
+    [
+        (stats.lomax(0.4), stats.lomax(0.5)),
+        (stats.levy(), stats.levy(scale=30)),
+        (stats.zipf(1.4), stats.lomax(0.5)),
+        (stats.lomax(0.4), stats.zipf(1.5)),
+    ],
+)
+def test_censoring_too_heavy_tailed_to_make_the_mean_payoff_finite_is_refused(law, censoring):
+    with pytest.raises(ValueError, match="is infinite; set follow_up"):
+        Problem([priors.dirichlet(law, 1)] * 2, [1], censoring=censoring)
+
+
+def test_a_truth_whose_censored_mean_is_infinite_is_refused():
+    problem = Problem([priors.dirichlet(stats.expon(), 1)] * 2, [1], censoring=stats.lomax(0.5))
+    with pytest.raises(ValueError, match="truth 1 is infinite"):
+        gym.make("BetaStacyBandit-v0", problem=problem, truth=[stats.expon(), stats.lomax(0.4)])
+
+
+@pytest.mark.parametrize("power", [0.52, 0.9])
+def test_a_barely_finite_censored_mean_keeps_its_whole_tail(power):
+    beliefs = Problem([priors.dirichlet(stats.lomax(power), 1)] * 2, [1], censoring=stats.lomax(0.5)).beliefs()
+    assert beliefs.mean == pytest.approx(1 / (power - 0.5), rel=1e-6)
+    assert np.all(beliefs.sd < 1e6)
