@@ -20,13 +20,13 @@ from bsbandit_env.benchmarks.simulation import Block, lending, spans
 from bsbandit_env.benchmarks.workers import connected, in_order
 from bsbandit_env.data.trial import TrialData
 from bsbandit_env.envs.core import fixed_truth
-from bsbandit_env.policies import EqualRandomisation, Myopic, Optimal, Policy, StayWithWinner, SwitchOnLoser
+from bsbandit_env.policies import Agent, EqualRandomisation, Myopic, Optimal, Policy, StayWithWinner, SwitchOnLoser
 from bsbandit_env.problem import Problem, ProblemLike
 from bsbandit_env.progress import progress as progress_bar
 
 _LONG = 3e7  # decisions, past which a bar is shown
-# Limits on `evaluate`'s estimate, which is for a policy that reaches every belief. Myopic reaches few of them.
-_CHEAP_SECONDS, _MYOPIC_SECONDS = 0.25, 8.0
+# Limits on `evaluate`'s estimate, which is for a policy that reaches every belief. A greedy one reaches few of them.
+_CHEAP_SECONDS, _GREEDY_SECONDS = 0.25, 8.0
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,11 @@ def _exact_value(problem: Problem, policy: Policy, optimum: Optimum | None) -> t
     stays = type(policy) is StayWithWinner and not policy.as_printed
     if optimum and policy.problem == problem and (stays or type(policy) in (Optimal, SwitchOnLoser)):
         return optimum.value, optimum.error
-    seconds = _MYOPIC_SECONDS if type(policy) is Myopic else _CHEAP_SECONDS
+    seconds = (
+        _GREEDY_SECONDS
+        if type(policy) is Myopic or (isinstance(policy, Agent) and policy.deterministic)
+        else _CHEAP_SECONDS
+    )
     with lending(policy, np.random.default_rng(0)) as rng:
         before = rng.bit_generator.state
         try:
