@@ -1,7 +1,7 @@
 """Comparing policies by simulation, on common random numbers."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,16 +10,16 @@ import pandas as pd
 
 from bsbandit_env.arrays import probability, whole
 from bsbandit_env.benchmarks.evaluation import evaluate, require_fit
+from bsbandit_env.benchmarks.harness.moments import Moments
+from bsbandit_env.benchmarks.harness.operating import Examiner
+from bsbandit_env.benchmarks.harness.reference import Bracket, Optimum, bracket_for, reference_for
+from bsbandit_env.benchmarks.harness.scoring import CENSORED, GAP, PAYOFF, REGRET, courses, score
+from bsbandit_env.benchmarks.harness.simulation import Block, lending, spans
+from bsbandit_env.benchmarks.harness.workers import connected, in_order
 from bsbandit_env.benchmarks.lineup import lineup
-from bsbandit_env.benchmarks.moments import Moments
-from bsbandit_env.benchmarks.operating import Examiner
-from bsbandit_env.benchmarks.reference import Bracket, Optimum, bracket_for, reference_for
 from bsbandit_env.benchmarks.result import Comparison
-from bsbandit_env.benchmarks.scoring import CENSORED, GAP, PAYOFF, REGRET, courses, score
-from bsbandit_env.benchmarks.simulation import Block, lending, spans
-from bsbandit_env.benchmarks.workers import connected, in_order
 from bsbandit_env.data.trial import TrialData
-from bsbandit_env.envs.core import fixed_truth
+from bsbandit_env.envs.core import Truth, fixed_truth
 from bsbandit_env.policies import Agent, EqualRandomisation, Myopic, Optimal, Policy, StayWithWinner, SwitchOnLoser
 from bsbandit_env.problem import Problem, ProblemLike
 from bsbandit_env.progress import progress as progress_bar
@@ -146,7 +146,7 @@ def compare(
     policies: Mapping[str, Policy] | None = None,
     episodes: int | None = None,
     seed: int = 0,
-    truth: Iterable[Any] | TrialData | None = None,
+    truth: Truth = None,
     *,
     exact: bool = False,
     gaps: bool = True,

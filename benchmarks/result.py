@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import whole
-from bsbandit_env.benchmarks.operating import Operating
+from bsbandit_env.benchmarks.harness.operating import Operating
+from bsbandit_env.benchmarks.harness.simulation import Block, spans
 from bsbandit_env.benchmarks.report import sections, wording
 from bsbandit_env.benchmarks.report.files import ending, replacing
 from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, as_csv, records
 from bsbandit_env.benchmarks.report.outline import Section
 from bsbandit_env.benchmarks.report.text import heading, strict_json
-from bsbandit_env.benchmarks.simulation import Block, spans
 from bsbandit_env.envs.core import fixed_truth
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies import Bound, Policy

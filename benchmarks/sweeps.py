@@ -12,14 +12,13 @@ from scipy import stats
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.arrays import nonnegative, positive, probability, whole
 from bsbandit_env.benchmarks.comparison import compare, data_notes
+from bsbandit_env.benchmarks.harness.workers import connected
 from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.benchmarks.report import sections, wording
 from bsbandit_env.benchmarks.report.formats import FORMAT_VERSION, Reportable, records
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, summed
 from bsbandit_env.benchmarks.report.text import strict_json
-from bsbandit_env.benchmarks.workers import connected
-from bsbandit_env.data.trial import TrialData
-from bsbandit_env.envs.core import fixed_truth
+from bsbandit_env.envs.core import Truth, fixed_truth
 from bsbandit_env.policies import Policy
 from bsbandit_env.problem import Problem, ProblemLike
 
@@ -157,7 +156,7 @@ def sweep(
     policies: Iterable[str] | Callable[[Problem], Mapping[str, Policy]] = (),
     *,
     arm: int | None = None,
-    truth: Iterable[Any] | TrialData | None = None,
+    truth: Truth = None,
     workers: int | None = None,
     scheduler: Any = None,
     **options: Any,

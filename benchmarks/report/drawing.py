@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bsbandit_env.arrays import Floats
-from bsbandit_env.benchmarks.moments import Z95
+from bsbandit_env.benchmarks.harness.moments import Z95
+from bsbandit_env.benchmarks.harness.simulation import Block, block_size
 from bsbandit_env.benchmarks.report.plotting import label, line_style
-from bsbandit_env.benchmarks.simulation import Block, block_size
 
 if TYPE_CHECKING:
     from bsbandit_env.benchmarks.result import Comparison

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bsbandit_env.benchmarks.moments import Z95
+from bsbandit_env.benchmarks.harness.moments import Z95
 
 UNDEFINED = "n/a"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bsbandit_env.benchmarks.analysis import MAX_TESTED_ARMS
-from bsbandit_env.benchmarks.moments import Z95
-from bsbandit_env.benchmarks.operating import Operating
+from bsbandit_env.benchmarks.harness.analysis import MAX_TESTED_ARMS
+from bsbandit_env.benchmarks.harness.moments import Z95
+from bsbandit_env.benchmarks.harness.operating import Operating
 from bsbandit_env.benchmarks.report import wording
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, estimates, rounded, summed
 from bsbandit_env.curves import Curve

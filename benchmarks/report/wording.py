@@ -9,8 +9,8 @@ from importlib.metadata import version
 import numpy as np
 
 from bsbandit_env import __version__
+from bsbandit_env.benchmarks.harness.simulation import layers
 from bsbandit_env.benchmarks.report.outline import Code, Section, Table, rounded
-from bsbandit_env.benchmarks.simulation import layers
 from bsbandit_env.models.joint import JointArms
 from bsbandit_env.policies import Agent, Guarded, IgnoringCensoring, Policy, StayWithWinner
 from bsbandit_env.problem import Problem

@@ -11,9 +11,9 @@ import pandas as pd
 
 from bsbandit_env.arrays import Floats, whole
 from bsbandit_env.benchmarks.evaluation import require_fit
-from bsbandit_env.benchmarks.moments import Moments
-from bsbandit_env.benchmarks.reference import Optimum
-from bsbandit_env.benchmarks.simulation import Block, spans
+from bsbandit_env.benchmarks.harness.moments import Moments
+from bsbandit_env.benchmarks.harness.reference import Optimum
+from bsbandit_env.benchmarks.harness.simulation import Block, spans
 from bsbandit_env.history import Pull
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies.base import Policy

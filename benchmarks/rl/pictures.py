@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from bsbandit_env.benchmarks.comparison import default_episodes
-from bsbandit_env.benchmarks.moments import Z95
+from bsbandit_env.benchmarks.harness.moments import Z95
 from bsbandit_env.benchmarks.report.plotting import label, line_style, panels, save
 from bsbandit_env.benchmarks.rl.scoring import Score, score
 from bsbandit_env.policies import Myopic, ThompsonSampling

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from bsbandit_env.benchmarks.comparison import compare
 from bsbandit_env.benchmarks.evaluation import evaluate
-from bsbandit_env.benchmarks.moments import Z95
-from bsbandit_env.benchmarks.reference import reference_for
+from bsbandit_env.benchmarks.harness.moments import Z95
+from bsbandit_env.benchmarks.harness.reference import reference_for
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problem import Problem, ProblemLike
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import KVWriter, Logger, TensorBoardOutputF
 
 from bsbandit_env import progress as bars
 from bsbandit_env.arrays import whole
-from bsbandit_env.benchmarks.reference import reference_for
+from bsbandit_env.benchmarks.harness.reference import reference_for
 from bsbandit_env.benchmarks.rl.algorithms import algorithm_named, build
 from bsbandit_env.benchmarks.rl.callback import GapCallback
 from bsbandit_env.benchmarks.rl.pictures import baselines

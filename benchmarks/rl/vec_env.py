@@ -1,7 +1,7 @@
 """The native vector env behind Stable-Baselines3's own interface."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from bsbandit_env.arrays import Observations
 from bsbandit_env.benchmarks.rl.shaping import Shaping
+from bsbandit_env.envs.core import Truth
 from bsbandit_env.envs.vector import BanditVectorEnv
 from bsbandit_env.problem import ProblemLike
 
@@ -30,7 +31,7 @@ class BanditVecEnv(VecEnv):
         *,
         horizon: int | None = None,
         observation: str = "belief",
-        truth: Iterable[Any] | None = None,
+        truth: Truth = None,
         render_mode: str | None = None,
         shaped: bool = False,
         seed: int | None = None,

@@ -11,7 +11,7 @@ from scipy import stats
 
 from bsbandit_env import priors
 from bsbandit_env.benchmarks import compare, evaluate
-from bsbandit_env.benchmarks.simulation import Block
+from bsbandit_env.benchmarks.harness.simulation import Block
 from bsbandit_env.benchmarks.speed.yardsticks import Row, best_seconds
 from bsbandit_env.policies import Myopic, Planner, Policy, ThompsonSampling, solve, upper_bound
 from bsbandit_env.problem import Problem

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -19,6 +19,9 @@ from bsbandit_env.models.fixed import FixedTruth
 from bsbandit_env.problem import Problem
 from bsbandit_env.protocols import begin, lifetime, record, refresh, true_mean
 from bsbandit_env.streams import Key, derive, uniform_at
+
+#: Fixed true arms: a distribution for each, or a trial's data. None draws them from the prior.
+Truth: TypeAlias = Iterable[Any] | TrialData | FixedTruth | None
 
 # The columns of `Game.keys`: a row's stream, how many episodes it has begun, the latest's key, and its arms' keys.
 _STREAM, _BEGUN, _EPISODE, _ARMS = range(4)
@@ -153,7 +156,7 @@ def derive_keys(key: Key, count: int, first: int = 0) -> Any:
     return out
 
 
-def fixed_truth(problem: Problem, truth: Any) -> FixedTruth | None:
+def fixed_truth(problem: Problem, truth: Truth) -> FixedTruth | None:
     """True arms from a list of them, or from a trial's data."""
     if isinstance(truth, TrialData):
         truth = truth.truth(problem)
@@ -163,9 +166,7 @@ def fixed_truth(problem: Problem, truth: Any) -> FixedTruth | None:
 class Episodes:
     """`size` episodes of a problem, side by side. With `observation=None` the observations have no columns."""
 
-    def __init__(
-        self, problem: Problem, size: int, observation: str | None, truth: Iterable[Any] | FixedTruth | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, size: int, observation: str | None, truth: Truth = None) -> None:
         self.problem, self.size = problem, size
         self.fixed = fixed_truth(problem, truth)
         self.observer = Observer(problem, "last" if observation is None else observation)

@@ -1,6 +1,5 @@
 """The single env."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -8,8 +7,7 @@ import numpy as np
 
 from bsbandit_env.arrays import Observations
 from bsbandit_env.curves import Curve
-from bsbandit_env.data.trial import TrialData
-from bsbandit_env.envs.core import Episodes, bad_action, derive_keys, episode_over, fixed_truth, step_first
+from bsbandit_env.envs.core import Episodes, Truth, bad_action, derive_keys, episode_over, step_first
 from bsbandit_env.envs.render import METADATA, as_render_mode, render
 from bsbandit_env.history import Pull
 from bsbandit_env.laws import Law
@@ -51,11 +49,11 @@ class BanditEnv(gym.Env[Observations, Any]):
         problem: ProblemLike = "trial",
         horizon: int | None = None,
         observation: str = "belief",
-        truth: Iterable[Any] | TrialData | None = None,
+        truth: Truth = None,
         render_mode: str | None = None,
     ) -> None:
         self.problem = Problem.load(problem, horizon)
-        self.episodes = Episodes(self.problem, 1, str(observation), fixed_truth(self.problem, truth))
+        self.episodes = Episodes(self.problem, 1, str(observation), truth)
         self.observation_space = self.episodes.observer.space
         self.action_space = gym.spaces.Discrete(self.problem.n_arms)
         self.render_mode = as_render_mode(render_mode)

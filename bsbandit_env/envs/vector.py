@@ -1,7 +1,7 @@
 """The native vector env: one compiled call steps every episode."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from bsbandit_env.arrays import Bools, Floats, Observations, whole
 from bsbandit_env.curves import Curve
-from bsbandit_env.envs.core import Episodes, derive_keys, episode_over
+from bsbandit_env.envs.core import Episodes, Truth, derive_keys, episode_over
 from bsbandit_env.envs.render import METADATA, as_render_mode, render
 from bsbandit_env.history import Pull
 from bsbandit_env.laws import Law
@@ -40,7 +40,7 @@ class BanditVectorEnv(VectorEnv[Observations, Any, Any]):
         problem: ProblemLike = "trial",
         horizon: int | None = None,
         observation: str = "belief",
-        truth: Iterable[Any] | None = None,
+        truth: Truth = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:

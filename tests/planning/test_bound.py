@@ -6,7 +6,7 @@ from scipy import stats
 
 from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks import evaluate
-from bsbandit_env.benchmarks.reference import bracket_for
+from bsbandit_env.benchmarks.harness.reference import bracket_for
 from bsbandit_env.benchmarks.speed.planning import random_problem
 from bsbandit_env.policies import Planner, solve, upper_bound
 from bsbandit_env.policies.planning import prophet

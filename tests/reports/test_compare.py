@@ -11,8 +11,8 @@ from scipy import stats
 from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.comparison import default_episodes
+from bsbandit_env.benchmarks.harness.moments import Moments
 from bsbandit_env.benchmarks.lineup import lineup
-from bsbandit_env.benchmarks.moments import Moments
 from bsbandit_env.benchmarks.report.drawing import survival_bands
 from bsbandit_env.benchmarks.report.plotting import panels
 from bsbandit_env.policies import Agent, Guarded, Myopic, Planner, Policy, ThompsonSampling, best

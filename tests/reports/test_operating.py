@@ -8,7 +8,7 @@ from scipy import stats
 
 from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks import compare
-from bsbandit_env.benchmarks.analysis import Analyst
+from bsbandit_env.benchmarks.harness.analysis import Analyst
 from bsbandit_env.benchmarks.lineup import lineup
 from bsbandit_env.policies import Myopic
 from bsbandit_env.study import Study

@@ -15,8 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks import evaluate
 from bsbandit_env.benchmarks.cli import main
+from bsbandit_env.benchmarks.harness.simulation import Block
 from bsbandit_env.benchmarks.rl import BanditVecEnv, GapCallback, plot_curves, score, train
-from bsbandit_env.benchmarks.simulation import Block
 from bsbandit_env.policies import Agent, Solution
 from tests.rl.conftest import MYOPIC, OPTIMUM, SHORT
 

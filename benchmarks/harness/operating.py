@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import Floats
-from bsbandit_env.benchmarks.analysis import Analyst
-from bsbandit_env.benchmarks.moments import Moments
-from bsbandit_env.benchmarks.scoring import shortfalls
-from bsbandit_env.benchmarks.simulation import Block, Trace
+from bsbandit_env.benchmarks.harness.analysis import Analyst
+from bsbandit_env.benchmarks.harness.moments import Moments
+from bsbandit_env.benchmarks.harness.scoring import shortfalls
+from bsbandit_env.benchmarks.harness.simulation import Block, Trace
 from bsbandit_env.curves import Curve
 from bsbandit_env.laws import Law
 from bsbandit_env.models.fixed import FixedTruth

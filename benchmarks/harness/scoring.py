@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from bsbandit_env.arrays import Bools, Floats, Ints
-from bsbandit_env.benchmarks.simulation import Block, Trace
+from bsbandit_env.benchmarks.harness.simulation import Block, Trace
 from bsbandit_env.compiled import kernel
 from bsbandit_env.policies.base import TIE
 from bsbandit_env.problem import Problem
 
-#: The rows of `Score.episodes`. WORSE counts the pulls of arms that are truly worse than the best.
-PAYOFF, GAP, REGRET, CENSORED, WORSE = range(5)
+#: The rows of `Score.episodes`.
+PAYOFF, GAP, REGRET, CENSORED = range(4)
 # The columns of `Score.stretches`; one for each arm follows.
 _REGRET, _SQUARES, _BEST, _ARMS = range(4)
 
@@ -49,7 +49,6 @@ def _score(actions: Ints, censored: Bools, shortfall: Floats, discounts: Floats,
             regret = each[REGRET, i] + discounts[t] * lost
             each[REGRET, i] = regret
             each[CENSORED, i] += censored[t, i]
-            each[WORSE, i] += lost > 0
             sums[stretch, _ARMS + actions[t, i]] += 1
             best, total, squares = best + (lost == 0), total + regret, squares + regret * regret
         sums[stretch, _BEST] += best
@@ -60,7 +59,7 @@ def _score(actions: Ints, censored: Bools, shortfall: Floats, discounts: Floats,
 
 def score(block: Block, trace: Trace) -> Score:
     problem, ends = block.problem, stretch_ends(block.problem)
-    out = Score(np.zeros((WORSE + 1, block.size)), np.zeros((ends.size, _ARMS + problem.n_arms)))
+    out = Score(np.zeros((CENSORED + 1, block.size)), np.zeros((ends.size, _ARMS + problem.n_arms)))
     _score(trace.actions, trace.censored, shortfalls(block.true_means), problem.discounts, ends, out)
     out.episodes[PAYOFF] = trace.rewards.sum(axis=0)
     out.episodes[GAP] = np.nan if trace.losses is None else trace.losses.sum(axis=0)

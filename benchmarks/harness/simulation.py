@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsbandit_env.arrays import Bools, Floats, Ints
-from bsbandit_env.benchmarks.reference import Optimum
+from bsbandit_env.benchmarks.harness.reference import Optimum
 from bsbandit_env.envs.core import Episodes, derive_keys
 from bsbandit_env.models.fixed import FixedTruth
 from bsbandit_env.policies.agent import Agent
