@@ -75,9 +75,9 @@ def _load(ledger: Ledger, stats: Any, outcomes: Outcomes, counts: Ints) -> None:
 
 
 @kernel
-def _encode_all(stats: Any, out: Floats, shares: Floats) -> None:
+def _encode_all(stats: Any, out: Floats, horizon: int) -> None:
     for row in range(out.shape[0]):
-        encode(stats, range(row, row + 1), out, 0, shares)
+        encode(stats, row, out, 0, horizon)
 
 
 @kernel
@@ -183,7 +183,7 @@ class Beliefs:
     def seen(self) -> tuple[Outcomes, Ints]:
         """The sufficient statistic, in the form that `having_seen` takes."""
         statistic = np.empty((len(self), statistic_width(self.model)))
-        _encode_all(self.stats, statistic, self.model.shares)
+        _encode_all(self.stats, statistic, self.model.horizon)
         return read_statistic(self.model, statistic)
 
     def update(self, arms: ArrayLike, times: ArrayLike, censored: ArrayLike | None = None) -> None:

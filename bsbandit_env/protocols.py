@@ -8,7 +8,6 @@ its own tuples with `compiled.implements`.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -62,8 +61,8 @@ def refresh(stats: Any, row: int, arm: int, moments: Floats) -> None:
     raise NotImplementedError(_GENERIC)
 
 
-def encode(stats: Any, rows: range, out: Any, at: int, shares: Floats) -> None:
-    """Write the sufficient statistic to `out[rows, at:]`, laid out as `Model.counted` says."""
+def encode(stats: Any, row: int, out: Any, at: int, horizon: int) -> None:
+    """Write the sufficient statistic to `out[row, at:]`, laid out as `Model.counted` says."""
     raise NotImplementedError(_GENERIC)
 
 
@@ -118,11 +117,6 @@ class Model(ABC):
     independent: bool = True
     #: What one `refresh` or `forecast` takes beyond the few nanoseconds an outcome that every model needs.
     posterior_seconds: float = 0.0
-
-    @cached_property
-    def shares(self) -> Floats:
-        """Each count over the horizon, as observations show it: to look one up is quicker than to divide and round."""
-        return (np.arange(self.horizon + 1) / self.horizon).astype(np.float32)
 
     @abstractmethod
     def stats(self, rows: int) -> Any:

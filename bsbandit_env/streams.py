@@ -70,13 +70,19 @@ _EDGES, _HEIGHTS = _ziggurat(_NORMAL_TAIL, math.sqrt(math.pi / 2) * math.erfc(_N
 _WAITS, _LEVELS = _ziggurat(_EXPONENTIAL_TAIL, math.exp(-_EXPONENTIAL_TAIL), 1)
 
 
-@subroutine
+@inline
+def _layer(state: Key) -> tuple[int, float, Key]:
+    """A layer of a ziggurat, and a share of its width."""
+    bits = derive(state, 0)
+    return np.int64(bits & np.uint64(255)), _fraction(bits), state + _STEP  # type: ignore[return-value]
+
+
+@inline
 def exponential(state: Key) -> tuple[float, Key]:
     waited = 0.0
     while True:
-        bits, state = derive(state, 0), state + _STEP
-        layer = np.int64(bits & np.uint64(255))
-        x = _fraction(bits) * _WAITS[layer]
+        layer, share, state = _layer(state)
+        x = share * _WAITS[layer]
         if x < _WAITS[layer + 1]:
             return waited + x, state
         if layer == 0:
@@ -90,9 +96,8 @@ def exponential(state: Key) -> tuple[float, Key]:
 @inline
 def normal(state: Key) -> tuple[float, Key]:
     while True:
-        bits, state = derive(state, 0), state + _STEP
-        layer = np.int64(bits & np.uint64(255))
-        x = (2 * _fraction(bits) - 1) * _EDGES[layer]
+        layer, share, state = _layer(state)
+        x = (2 * share - 1) * _EDGES[layer]
         if abs(x) < _EDGES[layer + 1]:
             return x, state
         while layer == 0:
@@ -106,7 +111,7 @@ def normal(state: Key) -> tuple[float, Key]:
             return x, state
 
 
-@subroutine
+@inline
 def _gamma(shape: float, state: Key) -> tuple[float, Key]:
     """A gamma draw of shape 1 or more (Marsaglia and Tsang, 2000)."""
     d = shape - 1 / 3
@@ -114,11 +119,14 @@ def _gamma(shape: float, state: Key) -> tuple[float, Key]:
     while True:
         x, state = normal(state)
         u, state = uniform(state)
-        v = 1 + c * x
-        if v > 0:
-            v = v * v * v
-            if u < 1 - 0.0331 * (x * x) ** 2 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
-                return d * v, state
+        y = c * x
+        v, square = (1 + y) * (1 + y) * (1 + y), x * x
+        # The log of the chance to accept is 3d (log(1 + y) - y + y^2/2 - y^3/3), which is at least
+        # -3d y^4 / (4 min(1, 1 + y)). That squeeze fails far less often than theirs.
+        if (1 - u) * min(1.0, 1 + y) > square * y * y * (1 / 12):
+            return d * v, state
+        if v > 0 and math.log(u) < square / 2 + d * (1 - v + math.log(v)):
+            return d * v, state
 
 
 @subroutine
@@ -137,7 +145,7 @@ def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
         odds = math.exp(-abs(x - y))
         # The test is exp(-x) + exp(-y) <= 1, and log(1 + odds) <= odds.
         if min(x, y) >= odds or min(x, y) >= math.log1p(odds):
-            return (1.0 if x < y else odds) / (1 + odds), state
+            return max(odds, 1.0 * (x < y)) / (1 + odds), state
     x, state = _gamma(a if a >= 1 else a + 1, state)
     y, state = _gamma(b if b >= 1 else b + 1, state)
     if a >= 1 and b >= 1:

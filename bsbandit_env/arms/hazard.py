@@ -24,13 +24,9 @@ def through(gain: float, seen: float, hazard: float, keep: float, total: float, 
     """The moments before a hazard, from those after it. `seen` is the chance that censoring comes no earlier."""
     mean, variance, news = tail
     weight = 1 / (total + 1)
-    spread = hazard * keep * weight
-    kept = keep + hazard * weight
-    return (
-        gain + keep * mean,
-        keep * kept * variance + spread * mean * mean,
-        keep * kept * kept * news + seen * spread * weight * mean * mean,
-    )
+    left, kept = keep * mean, keep + hazard * weight
+    spread, both = left * mean * (hazard * weight), keep * kept
+    return gain + left, both * variance + spread, both * kept * news + seen * weight * spread
 
 
 @inline

@@ -13,7 +13,7 @@ from bsbandit_env.beliefs import Beliefs, Ledger, count_pull, forget, learn
 from bsbandit_env.compiled import Threads, inline, kernel, natural, typed_like
 from bsbandit_env.curves import Curve, Quantiles, invert, quantiles
 from bsbandit_env.data.trial import TrialData
-from bsbandit_env.envs.observations import Layout, Observer, batch_rows, observe, observe_all
+from bsbandit_env.envs.observations import Layout, Observer, observe, observe_all
 from bsbandit_env.laws import Law
 from bsbandit_env.models.fixed import FixedTruth
 from bsbandit_env.problem import Problem
@@ -25,6 +25,8 @@ Truth: TypeAlias = Iterable[Any] | TrialData | FixedTruth | None
 
 # The columns of `Game.keys`: a row's stream, how many episodes it has begun, the latest's key, and its arms' keys.
 _STREAM, _BEGUN, _EPISODE, _ARMS = range(4)
+_INT64, _FLOAT32, _BOOL = np.dtype(np.int64), np.dtype(np.float32), np.dtype(np.bool_)
+_CACHED_ROWS = 64  # few enough to stay in the fastest cache through the passes of a step
 _THREAD_ROWS = 6144  # fewer rows than this do not pay for starting a thread
 
 
@@ -103,8 +105,6 @@ def _step_some(game: Game, actions: Ints, rows: range, step: Step) -> None:
     for row in rows:
         if clock[row] < horizon:
             refresh(game.stats, row, natural(actions[row]), game.ledger.moments)
-    for row in rows:
-        if clock[row] < horizon:
             count_pull(game.ledger, row, natural(actions[row]), step.times[row], step.censored[row])
         else:
             _restart(game, row)
@@ -121,9 +121,8 @@ def _step_rows(game: Game, actions: Ints, restart_ended: bool, step: Step, start
         ended |= game.ledger.clock[row] == game.discounts.size
     if bad or (ended and not restart_ended):
         return False
-    size = batch_rows(step.observations.shape[1])
-    for first in range(start, end, size):
-        _step_some(game, actions, range(natural(first), min(first + size, end)), step)
+    for first in range(start, end, _CACHED_ROWS):
+        _step_some(game, actions, range(natural(first), min(first + _CACHED_ROWS, end)), step)
     return True
 
 
@@ -212,9 +211,10 @@ class Episodes:
 
     def _as_array(self, actions: ArrayLike) -> Ints:
         arms = np.asarray(actions)
-        if arms.shape != (self.size,) or arms.dtype.kind not in "iu":
+        ready = arms.dtype is _INT64 and arms.flags.carray
+        if arms.shape != (self.size,) or not (ready or arms.dtype.kind in "iu"):
             raise ValueError(f"actions are {arms!r:.80}; give {self.size} whole numbers, one for each env")
-        return arms if arms.flags.carray and arms.dtype == np.int64 else np.array(arms, dtype=np.int64)
+        return arms if ready else np.array(arms, dtype=np.int64)
 
     def as_arms(self, actions: ArrayLike) -> Ints:
         """The actions, checked."""
@@ -226,8 +226,8 @@ class Episodes:
     def step(self, actions: ArrayLike, restart_ended: bool = False) -> Step:
         """Pull one arm in each row. A row whose episode has ended restarts instead, or is an error."""
         arms, size = self._as_array(actions), self.size
-        observations = np.empty((size, self.width), np.float32)
-        step = Step(observations, np.empty(size), np.empty(size, np.bool_), np.empty(size), np.empty(size, np.bool_))
+        observations = np.empty((size, self.width), _FLOAT32)
+        step = Step(observations, np.empty(size), np.empty(size, _BOOL), np.empty(size), np.empty(size, _BOOL))
         run = self.code(_step_rows, arms, True, step, 0, 0)
         if size < 2 * _THREAD_ROWS and run(self.game, arms, restart_ended, step, 0, size):
             return step

@@ -20,43 +20,35 @@ _UNBOUNDED = 1e30  # boxes must be finite
 
 class Layout(NamedTuple):
     mode: int
-    shares: Floats
+    horizon: int
     per_scale: float
 
 
 @inline
-def batch_rows(width: int) -> int:
-    """How many rows to take through each pass of a kernel, so that they stay in the fastest cache."""
-    return max(4, 2048 // max(width, 16))
-
-
-@inline
 def observe(layout: Layout, ledger: Ledger, stats: Any, rows: range, out: Observations) -> None:
-    arms, shares, per_scale = ledger.pulls.shape[1], layout.shares, layout.per_scale
-    for row in rows:
-        out[row, 0] = shares[np.uint64(shares.size - 1 - ledger.clock[row])]
-    if layout.mode == _LAST:
-        for row in rows:
-            for arm in range(arms):
-                out[row, 1 + arm] = ledger.last[row, 0] == arm
-            out[row, 1 + arms] = min(ledger.last[row, 1] * per_scale, _UNBOUNDED)
-            out[row, 2 + arms] = ledger.last[row, 2]
-        return
+    arms, per_pull, per_scale = ledger.pulls.shape[1], 1 / layout.horizon, layout.per_scale
     summarised = arms if layout.mode == _BELIEF else 0
-    for arm in range(summarised):
-        at = natural(1 + 3 * arm)
-        for row in rows:
+    for row in rows:
+        out[row, 0] = (layout.horizon - ledger.clock[row]) * per_pull
+        for arm in range(summarised):
+            at = natural(1 + 3 * arm)
             out[row, at] = ledger.moments[row, arm, MEAN] * per_scale
             out[row, at + 1] = ledger.moments[row, arm, SD] * per_scale
-            out[row, at + 2] = shares[np.uint64(ledger.pulls[row, arm])]
-    encode(stats, rows, out, natural(1 + 3 * summarised), shares)
+            out[row, at + 2] = ledger.pulls[row, arm] * per_pull
+    if layout.mode != _LAST:
+        for row in rows:
+            encode(stats, row, out, natural(1 + 3 * summarised), layout.horizon)
+        return
+    for row in rows:
+        for arm in range(arms):
+            out[row, 1 + arm] = ledger.last[row, 0] == arm
+        out[row, 1 + arms] = min(ledger.last[row, 1] * per_scale, _UNBOUNDED)
+        out[row, 2 + arms] = ledger.last[row, 2]
 
 
 @kernel
 def observe_all(layout: Layout, ledger: Ledger, stats: Any, out: Observations) -> None:
-    size = batch_rows(out.shape[1])
-    for first in range(0, out.shape[0], size):
-        observe(layout, ledger, stats, range(natural(first), min(first + size, out.shape[0])), out)
+    observe(layout, ledger, stats, range(out.shape[0]), out)
 
 
 class Observer:
@@ -66,7 +58,7 @@ class Observer:
         if mode not in MODES:
             raise ValueError(f"observation is {mode!r}; use one of {', '.join(MODES)}")
         self.problem, self.mode = problem, mode
-        self.layout = Layout(MODES.index(mode), problem.model.shares, 1 / problem.scale)
+        self.layout = Layout(MODES.index(mode), problem.horizon, 1 / problem.scale)
         low, high = np.array(self._bounds(), dtype=np.float32).T
         self.space = Box(low, high, dtype=np.float32)
         self.width = low.size

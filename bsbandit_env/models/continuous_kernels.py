@@ -85,14 +85,12 @@ def _refresh(stats: ContinuousStats, row: int, arm: int, moments: Floats) -> Non
 
 
 @implements(protocols.encode, ContinuousStats)
-def _encode(stats: ContinuousStats, rows: range, out: Any, at: int, shares: Floats) -> None:
+def _encode(stats: ContinuousStats, row: int, out: Any, at: int, horizon: int) -> None:
     arms = stats.bounds.shape[1] - 1
-    for row in rows:
-        end = at
-        for arm in range(arms):
-            for i in range(stats.bounds[row, arm], stats.bounds[row, arm + 1]):
-                end = protocols.write_pull(out, row, end, arm, arms, stats.times[row, i], stats.censored[row, i])
-        out[row, end:] = 0
+    for arm in range(arms):
+        for i in range(stats.bounds[row, arm], stats.bounds[row, arm + 1]):
+            at = protocols.write_pull(out, row, at, arm, arms, stats.times[row, i], stats.censored[row, i])
+    out[row, at:] = 0
 
 
 @implements(protocols.draw_means, ContinuousStats)

@@ -108,7 +108,7 @@ class GridModel(FiniteModel):
         self.reach = min((one.cells[one.size - 1, grid.EDGE] for one in grids if one.cut), default=math.inf)
         times = self.cells[:, :, grid.TIME]
         self.longest = float(times[np.isfinite(times)].max(initial=0))
-        self.row_bytes = 16 * self.n_arms * int(self.spans.max() + 4)
+        self.row_bytes = 24 * self.n_arms * int(self.spans.max() + 4)
         self._index_outcomes(grown or any(one.cut for one in grids))
 
     @classmethod
@@ -139,14 +139,16 @@ class GridModel(FiniteModel):
         # A cut grid can grow to cover a far observation, and the layout of an observation must not.
         short = not can_grow and arms.size <= max(SHORT_GRID * self.n_arms, 3 * self.horizon)
         self.counted = self.outcomes if short else None
-        self._counted: Ints = np.ascontiguousarray(np.column_stack([arms, codes])[: None if short else 0])
+        self._entries: Ints = np.full(possible.shape, -1)
+        if short:
+            self._entries[arms, codes] = np.arange(arms.size)
 
     def stats(self, rows: int) -> grid.GridStats:
         counts = np.zeros((rows, *self.slots.shape), dtype=np.int32)
-        touched = np.zeros((rows, self.n_arms), dtype=np.int64)
-        return grid.GridStats(
-            self.cells, self.sizes, self.spans, self.codes, self.slots, self._counted, counts, touched
-        )
+        shown = np.zeros((rows, self._entries.max() + 1), dtype=np.float32)
+        touched = np.tile(self.sizes * (self.sizes <= grid.SHORT), (rows, 1))
+        tables = self.cells, self.sizes, self.spans, self.codes, self.slots, self._entries
+        return grid.GridStats(*tables, 1 / self.horizon, counts, shown, touched)
 
     def world(self, rows: int) -> grid.GridWorld:
         levels = np.empty((rows, self.n_arms, self.spans.max()))

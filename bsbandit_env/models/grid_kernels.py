@@ -7,8 +7,6 @@ lifetime known to outlive the first j cells and no more: outcomes that teach the
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bsbandit_env import protocols
 from bsbandit_env.arms.hazard import Tail, draw_keep, through, updated
 from bsbandit_env.arrays import Floats, Ints
@@ -21,7 +19,7 @@ from bsbandit_env.streams import Key, derive, uniform_at
 TIME, EDGE, BEFORE, ALPHA, BETA, HAZARD, KEEP, GAIN, SEEN, TAIL_MEAN, TAIL_VARIANCE, TAIL_NEWS, COLUMNS = range(13)
 
 _SPENT = 1e-14  # a drawn distribution is followed until this share of its mean payoff is left
-_SHORT = 8  # a grid this short is worked whole: a loop whose length the processor cannot predict would cost more
+SHORT = 8  # a grid this short is worked whole: a loop whose length the processor cannot predict would cost more
 
 
 class GridStats(NamedTuple):
@@ -32,10 +30,13 @@ class GridStats(NamedTuple):
     codes: Ints
     #: The inverse of `codes`, with -1 for an outcome that cannot happen.
     slots: Ints
-    #: The arm and code behind each entry of the statistic; empty if that is the sorted history.
-    counted: Ints
+    #: The entry of the statistic that shows each arm and code, or -1.
+    entries: Ints
+    per_pull: float
     counts: Any
-    #: How many cells the observations have touched: the rest are as in the prior.
+    #: The statistic, kept as observations show it; it has no columns if it is the sorted history.
+    shown: Any
+    #: How many cells the observations have touched, or all of a short grid: the rest are as in the prior.
     touched: Ints
 
 
@@ -77,15 +78,18 @@ def fill_tails(cells: Floats, arm: int, span: int) -> None:
 @implements(protocols.clear, GridStats)
 def _clear(stats: GridStats, row: int) -> None:
     for arm in range(stats.sizes.size):
-        for code in range(2 * max(stats.touched[row, arm], min(stats.sizes[arm], _SHORT)) + 1):
+        for code in range(2 * stats.touched[row, arm] + 1):
             stats.counts[row, arm, code] = 0
-        stats.touched[row, arm] = 0
+        stats.touched[row, arm] = stats.sizes[arm] if stats.sizes[arm] <= SHORT else 0
+    for i in range(stats.shown.shape[1]):
+        stats.shown[row, i] = 0
 
 
 @inline
 def add_code(stats: GridStats, row: int, arm: int, code: int, count: int) -> None:
     stats.counts[row, arm, code] += count
-    stats.touched[row, arm] = max(stats.touched[row, arm], (code + 1) >> 1)
+    if stats.touched[row, arm] < stats.sizes[arm]:
+        stats.touched[row, arm] = max(stats.touched[row, arm], (code + 1) >> 1)
 
 
 @implements(protocols.record, GridStats)
@@ -93,19 +97,22 @@ def _record(stats: GridStats, row: int, arm: int, time: float, censored: bool, c
     column = EDGE + censored
     size = stats.sizes[arm]
     passed, rest = 0, size + 1
-    if size <= _SHORT:
+    if size <= SHORT:
         for j in range(size):
             passed += stats.cells[arm, j, column] < time
-    while size > _SHORT and rest > 1:
+    while size > SHORT and rest > 1:
         half = rest >> 1
         passed += half * (stats.cells[arm, passed + half - 1, column] < time)
         rest -= half
-    add_code(stats, row, arm, natural(2 * passed + ((not censored) & (passed < size))), count)
+    code = natural(2 * passed + ((not censored) & (passed < size)))
+    add_code(stats, row, arm, code, count)
+    if stats.entries[arm, code] >= 0:
+        stats.shown[row, stats.entries[arm, code]] = stats.counts[row, arm, code] * stats.per_pull
 
 
 @implements(protocols.refresh, GridStats)
 def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
-    j = natural(stats.sizes[arm] if stats.sizes[arm] <= _SHORT else stats.touched[row, arm])
+    j = natural(stats.touched[row, arm])
     tail = _tail(stats.cells, arm, j)
     passed = 0
     while j:
@@ -120,21 +127,17 @@ def _refresh(stats: GridStats, row: int, arm: int, moments: Floats) -> None:
 
 
 @implements(protocols.encode, GridStats)
-def _encode(stats: GridStats, rows: range, out: Any, at: int, shares: Floats) -> None:
-    for i in range(stats.counted.shape[0]):
-        arm, code = natural(stats.counted[i, 0]), natural(stats.counted[i, 1])
-        for row in rows:
-            out[row, at + i] = shares[np.uint32(stats.counts[row, arm, code])]
-    if stats.counted.shape[0]:
+def _encode(stats: GridStats, row: int, out: Any, at: int, horizon: int) -> None:
+    if stats.shown.shape[1]:
+        for i in range(stats.shown.shape[1]):
+            out[row, at + i] = stats.shown[row, i]
         return
-    for row in rows:
-        end = at
-        for arm in range(stats.sizes.size):
-            for code in range(2 * stats.touched[row, arm] + 1):
-                for _ in range(stats.counts[row, arm, code]):
-                    time = stats.cells[arm, (code - 1) >> 1, TIME] if code else 0.0
-                    end = protocols.write_pull(out, row, end, arm, stats.sizes.size, time, code & 1 == 0)
-        out[row, end:] = 0
+    for arm in range(stats.sizes.size):
+        for code in range(2 * stats.touched[row, arm] + 1):
+            for _ in range(stats.counts[row, arm, code]):
+                time = stats.cells[arm, (code - 1) >> 1, TIME] if code else 0.0
+                at = protocols.write_pull(out, row, at, arm, stats.sizes.size, time, code & 1 == 0)
+    out[row, at:] = 0
 
 
 @inline
@@ -217,7 +220,7 @@ def _settle(chances: Floats, after: Floats, slot: int, chance: float, paid: floa
 def _begin(world: GridWorld, row: int, episode: Key) -> None:
     for arm in range(world.spans.size):
         world.drawn[row, arm] = 0
-        for j in range(world.spans[arm] if world.spans.size * world.spans[arm] <= 2 * _SHORT else 0):
+        for j in range(world.spans[arm] if world.spans.size * world.spans[arm] <= 2 * SHORT else 0):
             _level(world, row, arm, derive(episode, arm), j)
 
 

@@ -105,11 +105,11 @@ def _refresh(stats: JointStats, row: int, arm: int, moments: Floats) -> None:
 
 
 @implements(protocols.encode, JointStats)
-def _encode(stats: JointStats, rows: range, out: Any, at: int, shares: Floats) -> None:
+def _encode(stats: JointStats, row: int, out: Any, at: int, horizon: int) -> None:
+    unit = 1 / horizon
     for arm in range(stats.points.shape[1]):
-        for row in rows:
-            out[row, at + 2 * arm] = shares[stats.counts[row, arm, FAILURE]]
-            out[row, at + 2 * arm + 1] = shares[stats.counts[row, arm, SUCCESS]]
+        out[row, at + 2 * arm] = stats.counts[row, arm, FAILURE] * unit
+        out[row, at + 2 * arm + 1] = stats.counts[row, arm, SUCCESS] * unit
 
 
 @implements(protocols.draw_means, JointStats)
