@@ -107,7 +107,9 @@ class Law:
     def log_survival(self, t: Floats) -> Floats:
         """log P(X > t) of a continuous law, right even where scipy's underflows or is 1 - P(X <= t)."""
         result = self._at("logsf", t)
-        far = ~(result > -14) & (t < self.high)
+        # No subtraction from 1 gives less than exp(-40), and only subnormal numbers lose digits.
+        sound = (result > -14) | ((result < -40) & (result > -700)) | ((result < -750) & (result > -math.inf))
+        far = ~sound & (t < self.high)
         if far.any():
             given, summed = result[far], self._log_tail(t[far][:, None])
             # Where the two differ by more than cancellation explains, the tail is not one that the nodes suit.

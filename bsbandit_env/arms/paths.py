@@ -36,7 +36,7 @@ class Detail(NamedTuple):
 
 
 #: For true arms, and for the posterior draws of a policy.
-FINE, QUICK = Detail(math.log(1e4), 4000.0, 1e-12), Detail(math.log(10), 100.0, 1e-5)
+FINE, QUICK = Detail(math.log(1e4), 4000.0, 1e-7), Detail(math.log(10), 100.0, 1e-5)
 
 
 @inline

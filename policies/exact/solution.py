@@ -17,6 +17,7 @@ from bsbandit_env.policies.exact.break_even import BreakEven, find_break_even
 from bsbandit_env.policies.exact.budget import MAX_GB, MAX_SECONDS, Budget, paying_discounts, refinement_error
 from bsbandit_env.policies.exact.sweep import Values, sweep_cost
 from bsbandit_env.problem import Problem, ProblemLike
+from bsbandit_env.progress import progress
 from bsbandit_env.protocols import FiniteModel
 
 _KEEP_BYTES = 2**27  # tables this small are kept without being asked for
@@ -165,7 +166,13 @@ class Solution:
             return {}
         kinds = (False, True) if problem.censoring or problem.follow_up else (False,)
         possible = [(arm, flag) for arm in (0, 1) for flag in kinds if problem.model.candidates(arm, flag).times.size]
-        return {key: self.break_even(*key) for key in possible}
+        fresh = [key for key in possible if key not in self._break_evens]
+        slow = bool(fresh) and self._cells is not None
+        with progress("Finding the break-evens", len(fresh), self._progress and slow) as advance:
+            for key in fresh:
+                self.break_even(*key)
+                advance(1)
+        return {key: self._break_evens[key] for key in possible}
 
     def _find_break_even(self, arm: int, censored: bool) -> BreakEven:
         problem, cells = self.problem, self._cells
