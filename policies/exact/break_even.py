@@ -11,11 +11,12 @@ from bsbandit_env.arms.base import Arm
 from bsbandit_env.arrays import Floats
 from bsbandit_env.history import Pull
 from bsbandit_env.limits import TooLargeError
+from bsbandit_env.models.continuous import ContinuousModel
 from bsbandit_env.policies.base import TIE
 from bsbandit_env.problem import Problem
 from bsbandit_env.protocols import Candidates
 
-_SCAN = 256  # support points tried before bisection; an eighth as many of a continuum, where each is a solve
+_SCAN = 256  # times tried before bisection; an eighth as many if an arm is continuous, where each is a solve
 _RARE = 1e-4  # times that an observation passes more rarely than this are tried only in search of a break-even
 _LEAPS = 16  # each triples the range searched
 
@@ -102,7 +103,7 @@ def _first_tries(problem: Problem, arm: int, candidates: Candidates) -> list[flo
     if candidates.end > listed[-1] or not candidates.step:
         rare = np.flatnonzero(own.survival(listed) * problem.study.reaches(listed) < _RARE)
         listed = listed[: max(rare[0], 1) + 1] if rare.size else listed
-    most = _SCAN if candidates.step else _SCAN // 8
+    most = _SCAN // 8 if isinstance(problem.model, ContinuousModel) else _SCAN
     spread = listed[np.unique(np.rint(np.linspace(0, listed.size - 1, most)).astype(int))]
     # The advantage jumps there, and can jump downwards.
     seen = np.union1d(own.events, own.censorings) if isinstance(own, Arm) else np.empty(0)
