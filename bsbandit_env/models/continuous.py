@@ -24,6 +24,7 @@ from bsbandit_env.streams import Key
 from bsbandit_env.study import Study
 
 _FEWEST_CELLS, _MOST_CELLS = 16, 4096
+_SAME = 1e-7
 _CANDIDATES = 24
 
 
@@ -55,6 +56,14 @@ def _arm_mesh(arm: Arm[Any], study: Study, reach: float) -> tuple[Floats, float,
     return arm.mesh(study, start), longest, longest if cut else math.inf
 
 
+def _tied(means: Floats) -> Floats:
+    """The means, made equal where only the error of their meshes tells them apart, so that policies split the tie."""
+    order = np.argsort(means)
+    ranked = means[order]
+    apart = np.append(True, np.diff(ranked) > _SAME * ranked[1:])
+    return np.asarray(ranked[apart][np.cumsum(apart) - 1][np.argsort(order)])
+
+
 class ContinuousModel(Model):
     def __init__(self, arms: Sequence[Arm[Any]], study: Study, horizon: int, reach: float = 0.0) -> None:
         self.arms, self.study, self.horizon, self.n_arms = arms, study, horizon, len(arms)
@@ -64,7 +73,7 @@ class ContinuousModel(Model):
         self.meshes = Meshes(np.concatenate(meshes), starts, study.sign, QUICK)
         self.prior = np.empty((self.n_arms, 3))
         self.prior[:, [MEAN, SD, NEWS]] = self.meshes.cells[starts[:-1], flow.TAIL_MEAN : flow.TAIL_NEWS + 1]
-        self.prior[:, MEAN] *= study.sign
+        self.prior[:, MEAN] = study.sign * _tied(self.prior[:, MEAN])
         self.prior[:, SD] **= 0.5
         self._longest = np.array(longest)
         self.longest, self.reach = min(max(longest), study.limit), min(reaches)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from bsbandit_env import Problem, priors
+from bsbandit_env.policies import Myopic
 from tests.continuous.naive import Naive
 
 TIMES = [0.8, 1.0, 2.7, 3.1, 5.4, 7.0, 9.2, 12.1]
@@ -157,3 +158,15 @@ def test_a_barely_finite_censored_mean_keeps_its_whole_tail(power):
     beliefs = Problem([priors.dirichlet(stats.lomax(power), 1)] * 2, [1], censoring=stats.lomax(0.5)).beliefs()
     assert beliefs.mean == pytest.approx(1 / (power - 0.5), rel=1e-6)
     assert np.all(beliefs.sd < 1e6)
+
+
+def test_arms_with_one_mean_tie_whatever_their_meshes():
+    base, equal = stats.weibull_min(0.7, scale=5), stats.expon(scale=stats.weibull_min(0.7, scale=5).mean())
+    arms = [
+        priors.dirichlet(base, 1),
+        priors.dirichlet(stats.expon(), 1),
+        priors.homogeneous(base, 40),
+        priors.dirichlet(equal, 2),
+    ]
+    problem = Problem(arms, [1, 1])
+    assert Myopic(problem).probabilities(problem.beliefs())[0] == pytest.approx([1 / 3, 0, 1 / 3, 1 / 3])
