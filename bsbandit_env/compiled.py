@@ -105,7 +105,7 @@ def typed_like(function: Function, *example: Any) -> Function:
 
 
 class Threads:
-    """A pool made for one call. numba's own `parallel=True` kills forked workers or concurrent threads."""
+    """A pool that belongs to one call or one batch. numba's `parallel=True` kills forked workers or other threads."""
 
     def __init__(self) -> None:
         self.count = int(numba.config.NUMBA_NUM_THREADS)

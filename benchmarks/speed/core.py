@@ -6,7 +6,7 @@ from functools import partial
 
 import gymnasium as gym
 
-from bsbandit_env.benchmarks.speed.yardsticks import Row, best_seconds, env_rate, plain_dp, vector_rate
+from bsbandit_env.benchmarks.speed.yardsticks import Row, env_rate, in_turns, plain_dp, runs_a_second, vector_rate
 from bsbandit_env.policies import solve
 from bsbandit_env.problem import Problem
 
@@ -21,23 +21,21 @@ def _faster(what: str, ours: float, theirs: float, baseline: str, at_least: floa
 
 
 def _envs() -> Iterator[Row]:
-    cartpole = env_rate(gym.make("CartPole-v1"))
     for name, target in (("trial", 3), ("paper-exponential", 0.5)):
-        yield _faster(f"gym.make, {name}", env_rate(gym.make(_ENV, problem=name)), cartpole, "CartPole-v1", target)
+        envs = gym.make(_ENV, problem=name), gym.make("CartPole-v1")
+        ours, theirs = (partial(env_rate, env, 20_000) for env in envs)
+        yield _faster(f"gym.make, {name}", *in_turns(ours, theirs, 4), "CartPole-v1", target)
     for name, size, target in (("trial", 64, 2), ("trial", 1024, 1), ("bernoulli", 1024, 2), ("bernoulli", 16384, 1.5)):
-        ours, theirs = (
-            vector_rate(gym.make_vec(_ENV, size, problem=name)),
-            vector_rate(gym.make_vec("CartPole-v1", size)),
-        )
-        yield _faster(f"vector env, {name}, {size:,} envs", ours, theirs, "native CartPole", target)
+        batches = gym.make_vec(_ENV, size, problem=name), gym.make_vec("CartPole-v1", size)
+        ours, theirs = (partial(vector_rate, batch) for batch in batches)
+        yield _faster(f"vector env, {name}, {size:,} envs", *in_turns(ours, theirs, 4), "native CartPole", target)
 
 
 def _solver() -> Iterator[Row]:
-    baseline = best_seconds(partial(plain_dp, 400))
     for name, horizon, target, most in (("bernoulli", 400, 2, 1), ("trial", 16, 1, 2)):
         work, what = partial(solve, Problem.named(name, horizon), progress=False), f"solve {name}, horizon {horizon}"
-        seconds = best_seconds(work)
-        yield Row(what, baseline / seconds, "x plain_dp(400)", target, None, f"{seconds:.2f} s against {baseline:.2f}")
+        ours, theirs = in_turns(partial(runs_a_second, work), partial(runs_a_second, partial(plain_dp, 400)), 4)
+        yield Row(what, ours / theirs, "x plain_dp(400)", target, None, f"{1 / ours:.2f} s against {1 / theirs:.2f}")
         tracemalloc.start()
         work()
         peak = tracemalloc.get_traced_memory()[1]

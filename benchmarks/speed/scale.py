@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bsbandit_env.benchmarks.comparison import compare
 from bsbandit_env.benchmarks.lineup import lineup
-from bsbandit_env.benchmarks.speed.yardsticks import Row, best_seconds, numpy_thompson
+from bsbandit_env.benchmarks.speed.yardsticks import Row, in_turns, numpy_thompson, runs_a_second
 from bsbandit_env.problem import Problem
 
 _EPISODES = 10_000_000
@@ -35,10 +35,13 @@ def _command(*options: str) -> tuple[float, float, str]:
 def measure() -> Iterator[Row]:
     problem, episodes = Problem.named("bernoulli"), 100_000
     thompson, decisions = lineup(problem, ["thompson"]), episodes * problem.horizon
-    ours = best_seconds(lambda: compare(problem, thompson, episodes))
-    plain = best_seconds(lambda: numpy_thompson(episodes, problem.horizon))
-    detail = f"{1e9 * ours / decisions:.0f} ns a decision against {1e9 * plain / decisions:.0f}"
-    yield Row("compare, Thompson on bernoulli", plain / ours, "x numpy_thompson", at_least=1, detail=detail)
+    ours, plain = in_turns(
+        lambda: decisions * runs_a_second(lambda: compare(problem, thompson, episodes)),
+        lambda: decisions * runs_a_second(lambda: numpy_thompson(episodes, problem.horizon)),
+        6,
+    )
+    detail = f"{1e9 / ours:.0f} ns a decision against {1e9 / plain:.0f}"
+    yield Row("compare, Thompson on bernoulli", ours / plain, "x numpy_thompson", at_least=1, detail=detail)
 
     problem = Problem.named("trial")
     myopic = compare(problem, lineup(problem, ["myopic"])).table.iloc[0]

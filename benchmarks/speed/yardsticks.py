@@ -46,6 +46,16 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
+def in_turns(ours: Callable[[], float], theirs: Callable[[], float], turns: int) -> tuple[float, float]:
+    """The best of each one's rates. They take turns, so that a slow spell of the machine falls on both."""
+    rates = np.array([(ours(), theirs()) for _ in range(turns)]).max(axis=0)
+    return float(rates[0]), float(rates[1])
+
+
+def runs_a_second(work: Callable[[], object]) -> float:
+    return 1 / best_seconds(work, 1)
+
+
 @numba.njit(fastmath=True)  # type: ignore[untyped-decorator]
 def plain_dp(horizon: int) -> float:
     """The optimal value of two uniform Bernoulli arms, by four compiled loops over one layer."""

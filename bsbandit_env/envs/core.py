@@ -1,5 +1,6 @@
 """A batch of episodes: the one step that the single env, the vector env and `compare` all take."""
 
+import os
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -26,8 +27,8 @@ Truth: TypeAlias = Iterable[Any] | TrialData | FixedTruth | None
 # The columns of `Game.keys`: a row's stream, how many episodes it has begun, the latest's key, and its arms' keys.
 _STREAM, _BEGUN, _EPISODE, _ARMS = range(4)
 _INT64, _FLOAT32, _BOOL = np.dtype(np.int64), np.dtype(np.float32), np.dtype(np.bool_)
-_CACHED_ROWS = 64  # few enough to stay in the fastest cache through the passes of a step
-_THREAD_ROWS = 6144  # fewer rows than this do not pay for starting a thread
+_CACHED_ROWS = 128  # few enough to stay in the fastest cache through the passes of a step
+_THREAD_ROWS = 4096  # fewer rows than this do not pay for waking a thread
 
 
 class Game(NamedTuple):
@@ -188,9 +189,10 @@ class Episodes:
         )
         self._everyone = np.ones(size, dtype=np.bool_)
         self._code: dict[Any, Any] = {}
+        self._threads: dict[int, Threads] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_code": {}}
+        return vars(self) | {"_code": {}, "_threads": {}}
 
     def code(self, function: Any, *example: Any) -> Any:
         """A kernel's machine code for this game and arguments of exactly the example's types."""
@@ -234,10 +236,13 @@ class Episodes:
         self.as_arms(arms)
         if not restart_ended and self.beliefs.clock.max() == self.problem.horizon:
             raise episode_over()
-        with Threads() as threads:
-            parts = min(threads.count, size // _THREAD_ROWS)
-            cuts = pairwise(size * part // parts for part in range(parts + 1))
-            threads.run(run, [(self.game, arms, restart_ended, step, *rows) for rows in cuts])
+        # Starting threads would take as long as the step, so they are kept; a forked process has lost them.
+        if os.getpid() not in self._threads:
+            self._threads = {os.getpid(): Threads()}
+        threads = self._threads[os.getpid()]
+        parts = min(threads.count, size // _THREAD_ROWS)
+        cuts = pairwise(size * part // parts for part in range(parts + 1))
+        threads.run(run, [(self.game, arms, restart_ended, step, *rows) for rows in cuts])
         return step
 
     def true_means(self) -> Floats:

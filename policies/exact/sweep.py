@@ -144,7 +144,7 @@ class Values:
             steps = _steps(lattice.model)(lattice, self.discounts, threads)
             for depth in range(lattice.depth, 0, -1):
                 size, offsets = lattice.sizes[depth], lattice.offsets(depth)
-                parts = min(threads.count * (1 + 7 * (size * outcomes > 500 * _TASK)), 1 + size * outcomes // _TASK)
+                parts = min(threads.count * (1 + 7 * (size * outcomes > 40 * _TASK)), 1 + size * outcomes // _TASK)
                 cuts = np.unique(np.append(np.searchsorted(offsets, np.arange(parts) * size // parts), offsets.size))
                 later, layer = self._layer(min(depth + 1, lattice.depth)), self._layer(depth)
                 threads.run(steps.fill, [(depth, blocks, later, layer) for blocks in pairwise(cuts.tolist())])

@@ -1,3 +1,6 @@
+import copy
+import multiprocessing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -25,3 +28,18 @@ def test_a_batch_on_threads_refuses_a_step_after_the_end():
     envs.step(np.zeros(SIZE, dtype=int))
     with pytest.raises(ResetNeeded):
         envs.step(np.zeros(SIZE, dtype=int))
+
+
+@pytest.mark.filterwarnings("ignore:.*(is multi-threaded|os.fork):")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_batch_on_threads_goes_on_in_a_copy_and_in_a_forked_process():
+    envs, actions = gym.make_vec("BetaStacyBandit-v0", SIZE), np.ones(SIZE, dtype=int)
+    envs.reset(seed=0)
+    envs.step(actions)
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(envs.step(actions)[1].sum()), daemon=True)
+    child.start()
+    assert receiver.poll(60)
+    assert receiver.recv() == copy.deepcopy(envs).step(actions)[1].sum() == envs.step(actions)[1].sum()
+    child.join()
