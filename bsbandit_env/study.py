@@ -55,6 +55,10 @@ class Study:
             return False
         return self.dropout is None or law.tail_power + self.dropout.tail_power < 1 + 1e-9
 
+    def scatters(self, law: Law) -> bool:
+        """Whether lifetimes from this law have payoffs with an infinite variance."""
+        return self.limit == math.inf and law.tail_power + (self.dropout.tail_power if self.dropout else 0) < 2 + 1e-9
+
     def tabulate(self, truth: Law | Curve) -> Curve:
         """A true distribution as a table that holds wherever it is seen or paid."""
         return truth.curve(min(self.limit, self.dropout.end) if self.dropout else self.limit)

@@ -11,6 +11,7 @@ from bsbandit_env.benchmarks.harness.operating import Operating
 from bsbandit_env.benchmarks.report import wording
 from bsbandit_env.benchmarks.report.outline import Picture, Section, Table, estimates, rounded, summed
 from bsbandit_env.curves import Curve
+from bsbandit_env.laws import Law
 from bsbandit_env.limits import TooLargeError
 from bsbandit_env.policies import BreakEven, solve
 
@@ -70,7 +71,13 @@ def _ranking(result: "Comparison") -> Section:
         "the expected payoffs with less noise than the payoffs themselves."
     )
     parts: list[str | Table] = [_reference(result), Table.of(columns, (1,)), key, *wording.remarks(result.policies)]
-    return Section("Ranking by discounted payoff", parts)
+    return Section("Ranking by discounted payoff", parts + [wording.SCATTERED] * _scatters(result))
+
+
+def _scatters(result: "Comparison") -> bool:
+    bases = (getattr(getattr(arm, "process", None), "base", None) for arm in result.problem.arms)
+    laws = result.operating.truth if result.operating else bases
+    return any(isinstance(law, Law) and result.problem.study.scatters(law) for law in laws)
 
 
 def measure_columns(table: Any, signed: bool = False) -> dict[str, list[str]]:

@@ -17,6 +17,11 @@ from bsbandit_env.problem import Problem
 
 _MOST_POINTS = 10
 
+SCATTERED = (
+    "These payoffs have an infinite variance, so the simulated intervals are too narrow and the means are often off. "
+    "Rely on exact values, or cap the payoff with a follow-up."
+)
+
 
 def _weights(problem: Problem) -> str:
     given = problem.discounts

@@ -196,3 +196,19 @@ def test_a_browser_draws_every_picture_and_needs_no_sideways_scrolling(page, tmp
     command += ["--allow-file-access-from-files", "--dump-dom", (tmp_path / "measure.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "[[0,5],[0,5]]" in shown
+
+
+@pytest.mark.parametrize(
+    ("base", "follow_up", "truth", "said"),
+    [
+        (stats.fisk(1.5), None, None, True),
+        (stats.fisk(1.5), 10, None, False),
+        (stats.fisk(2.5), None, None, False),
+        (stats.geom(0.3), None, None, False),
+        (stats.expon(), None, [stats.expon(), stats.lomax(1.9)], True),
+    ],
+)
+def test_a_report_says_when_its_intervals_cannot_be_trusted(base, follow_up, truth, said):
+    problem = Problem([priors.dirichlet(base, 1)] * 2, [1, 1], follow_up=follow_up)
+    result = compare(problem, {"myopic": Myopic(problem)}, 50, truth=truth, gaps=False)
+    assert ("infinite variance" in str(result)) == said
