@@ -61,8 +61,8 @@ def test_under_a_truth_the_sweep_shows_power():
 
 
 def test_true_mean_payoffs_say_which_censoring_rate_they_are_at(short):
-    found = sweep(short, "censoring", [0, 0.5], ["myopic"], episodes=2, truth=[stats.geom(0.5), stats.geom(0.2)])
-    assert f"{(1 - 0.5**5) / 0.5:.4g}" in str(found)
+    found = sweep(short, "censoring", [0, 0.5], ["myopic"], episodes=2, truth=[stats.geom(0.4), stats.geom(0.2)])
+    assert f"{(1 - 0.6**5) / 0.4:.4g}" in str(found)
     assert "mean payoffs are at the censoring rate 0;" in str(found)
 
 
