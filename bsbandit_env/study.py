@@ -78,3 +78,7 @@ class Study:
         if self.censoring is None:
             return Curve(np.zeros(1), np.ones(1))
         return self.censoring.curve(min(longest, self.follow_up))
+
+
+#: Nothing is censored, and the whole lifetime is paid.
+WHOLE_LIFE = Study(payoff="lifetime")

@@ -1,12 +1,6 @@
 """Baselines to time in the same run as the product, so that every speed figure is a ratio.
 
-Measured beside the fastest public peers on a two-core machine:
-
-    plain_dp          1.5 to 2 times the speed of BinaryBandit.jl, the record holder for this problem
-    numpy_thompson    25 times pymab's Rust back end, the fastest bandit package found (100 times SMPyBandits)
-    CartPole-v1       3 to 4 times buffalo-gym, a Gymnasium bandit
-    CartPole, native vector env
-                      1.3 to 3 times gymnax's Bernoulli bandit stepped from Python; 2 to 15 times envpool
+docs/performance.md says how each stands beside the fastest public peers.
 """
 
 import time

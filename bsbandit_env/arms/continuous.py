@@ -12,13 +12,12 @@ from bsbandit_env.arms.process import Centred, Hazards
 from bsbandit_env.arrays import Bools, Floats
 from bsbandit_env.curves import Curve
 from bsbandit_env.streams import Key
-from bsbandit_env.study import Study
+from bsbandit_env.study import WHOLE_LIFE, Study
 
 # Falls in the base's log survival: past the first no draw ever lands, and at the second the mesh ends.
 _UNREACHED, _END = 41.0, 92.0
 _CALM = math.log(1e6)  # an infinite variance is replaced by that of the hazards up to this fall
 _LATEST = 1e150  # squares of times must not overflow
-_LIFETIME = Study(payoff="lifetime")
 
 
 class ContinuousArm(Arm[Centred]):
@@ -62,11 +61,11 @@ class ContinuousArm(Arm[Centred]):
 
     @cached_property
     def _whole(self) -> Floats:
-        return self.mesh(_LIFETIME)
+        return self.mesh(WHOLE_LIFE)
 
     @cached_property
     def _fine(self) -> Floats:
-        return self.mesh(_LIFETIME, step=mesh.FINE_STEP)
+        return self.mesh(WHOLE_LIFE, step=mesh.FINE_STEP)
 
     def reach(self, start: float = 0.0) -> float:
         """A time that no lifetime passes in double precision, even one known to outlive `start` and the data."""

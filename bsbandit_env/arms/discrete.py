@@ -13,10 +13,9 @@ from bsbandit_env.compiled import kernel
 from bsbandit_env.curves import Curve
 from bsbandit_env.limits import CUT, MAX_GRID, MAX_POSTERIOR_GRID, TooLargeError
 from bsbandit_env.streams import Key
-from bsbandit_env.study import Study
+from bsbandit_env.study import WHOLE_LIFE, Study
 
 SHORT_GRID = 64  # a grid of this many points is never cut
-_LIFETIME = Study(payoff="lifetime")
 
 
 @kernel
@@ -57,7 +56,7 @@ class DiscreteArm(Arm[Centred | Listed]):
 
     @cached_property
     def _whole(self) -> tuple[Hazards, bool]:
-        return self.span(_LIFETIME)
+        return self.span(WHOLE_LIFE)
 
     @property
     def size(self) -> float:

@@ -116,7 +116,8 @@ class ContinuousModel(Model):
 
     @cached_property
     def _coarseners(self) -> dict[Arm[Any], Coarsener]:
-        return {arm: Coarsener(self._mesh(k), self.study) for k, arm in enumerate(self.arms)}
+        places = {arm: k for k, arm in enumerate(self.arms)}
+        return {arm: Coarsener(self._mesh(k), self.study) for arm, k in places.items()}
 
     def finite(self, cells: int) -> GridModel:
         made = {arm: one.grid(cells) for arm, one in self._coarseners.items()}
