@@ -13,7 +13,6 @@ from bsbandit_env.benchmarks.comparison.operating import Examiner
 from bsbandit_env.benchmarks.comparison.result import Comparison
 from bsbandit_env.benchmarks.harness.evaluation import evaluate, require_fit
 from bsbandit_env.benchmarks.harness.moments import Moments
-from bsbandit_env.benchmarks.harness.pace import paced
 from bsbandit_env.benchmarks.harness.reference import Optimum, bracket_for, reference_for
 from bsbandit_env.benchmarks.harness.scoring import FIGURES, PAYOFF, courses
 from bsbandit_env.benchmarks.harness.simulation import lending, spans
@@ -28,6 +27,7 @@ from bsbandit_env.policies.registry import lineup
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.problems.trial_data import TrialData
 from bsbandit_env.simulation.episodes import Truth, fixed_truth
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import whole
 
 FEWEST_EPISODES = 2_000  # by default; they tell an error rate of 5% to within 1%
@@ -150,7 +150,7 @@ def _strata(problem: Problem, names: list[str], shown: int, totals: dict[str, An
 def _play(job: Job, episodes: int, workers: int | None, client: Any, progress: bool) -> dict[str, Any]:
     """The sum of every block's tallies."""
     totals: dict[str, Any] = {}
-    with paced(f"Playing {episodes:,} episodes", episodes * len(job.policies), progress) as advance:
+    with bars.progress(f"Playing {episodes:,} episodes", episodes * len(job.policies), progress) as advance:
         # A cluster's workers cannot call back, so there a block counts once it is whole.
         work = replace(job, on_played=advance) if client is None else job
         for tallies in in_order(work, spans(job.problem, episodes), workers, client):

@@ -10,7 +10,6 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from bsbandit_env.benchmarks.harness.evaluation import require_fit
-from bsbandit_env.benchmarks.harness.pace import paced
 from bsbandit_env.benchmarks.harness.simulation import decisions, lending, policy_rng, spans
 from bsbandit_env.benchmarks.offline.result import Dataset
 from bsbandit_env.models.fixed import FixedTruth
@@ -19,6 +18,7 @@ from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.simulation.episodes import Episodes, Truth, derive_keys, fixed_truth
 from bsbandit_env.simulation.observations import Observer
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import whole
 from bsbandit_env.support.limits import MAX_BATCH_BYTES, TooLargeError
 from bsbandit_env.support.streams import new_key
@@ -183,7 +183,7 @@ def dataset(
     job = _Job(observer, policy, teacher, fixed, seed, arrays)
     # The blocks are written in place, so this takes threads whatever backend the caller has given joblib.
     threads = Parallel(workers or -1, backend="threading", return_as="generator")
-    with paced(f"Playing {episodes:,} episodes", episodes, progress) as advance:
+    with bars.progress(f"Playing {episodes:,} episodes", episodes, progress) as advance:
         for size in threads(delayed(job)(*span) for span in spans(problem, episodes)):
             advance(size)
     by_step = (episodes, problem.horizon, problem.n_arms)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bsbandit_env.benchmarks.harness.pace import paced
 from bsbandit_env.benchmarks.harness.workers import in_order
 from bsbandit_env.benchmarks.protocols.engine import play, trial_spans
 from bsbandit_env.benchmarks.protocols.monitor import Monitor
@@ -15,6 +14,7 @@ from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.tally import Tally
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.policies.base import Policy
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import Ints
 
 #: Calibration's trials are numbered from here, so none of them is ever a reported one.
@@ -119,7 +119,7 @@ class Simulator:
 
         costs = [1.0 if case.policy.traits.reads_data else _UNREAD_COST for case in job.cases]
         totals: dict[int, Any] = {}
-        with paced(title, float(np.dot(episodes, costs)), self.progress) as advance:
+        with bars.progress(title, float(np.dot(episodes, costs)), self.progress) as advance:
             for index, size, found in in_order(job, tasks(), self.workers, self.client):
                 totals[index] = totals[index] + found if index in totals else found
                 advance(size * costs[index])

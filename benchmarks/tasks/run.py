@@ -10,13 +10,13 @@ import pandas as pd
 
 from bsbandit_env.benchmarks.comparison.run import compare
 from bsbandit_env.benchmarks.harness.evaluation import evaluate
-from bsbandit_env.benchmarks.harness.pace import paced
 from bsbandit_env.benchmarks.rl.tracks import TRACKS, more_assisted, track_named, track_of
 from bsbandit_env.benchmarks.tasks.catalogue import Bracket, Task, tasks_named
 from bsbandit_env.benchmarks.tasks.result import SuiteResult
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.policies.registry import make_policy as policy_named
 from bsbandit_env.problems.problem import Problem
+from bsbandit_env.support import progress as bars
 
 # Limits on `evaluate`'s estimate, which is for a policy that reaches every belief. A greedy one reaches few of them.
 _SUM_SECONDS = 2.0
@@ -145,7 +145,7 @@ def suite(
     rows = []
     tracks = []
     refusals = []
-    with paced(f"Scoring {name}", len(chosen), progress) as advance:
+    with bars.progress(f"Scoring {name}", len(chosen), progress) as advance:
         for task in chosen:
             policy = _built(make_policy, task)
             if isinstance(policy, ValueError):

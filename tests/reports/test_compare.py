@@ -2,7 +2,6 @@
 
 import time
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from bsbandit_env import Problem, priors
 from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.comparison.bands import survival_bands
 from bsbandit_env.benchmarks.comparison.run import default_episodes
-from bsbandit_env.benchmarks.harness import pace
 from bsbandit_env.benchmarks.harness.moments import Moments
 from bsbandit_env.benchmarks.harness.reference import Bracket
 from bsbandit_env.policies import Agent, Guarded, Myopic, Planner, Policy, ThompsonSampling, best
@@ -164,21 +162,6 @@ def test_a_gap_has_no_negative_upper_bound(monkeypatch):
     monkeypatch.setattr(Bracket, "gaps", lambda _, own, planners: (own - planners - 50, own - planners - 40))
     row = compare(problem, {"myopic": Myopic(problem)}, 1500).table.iloc[0]
     assert row["gap_low"] < row["gap_high"] == 0
-
-
-def test_slow_work_says_how_long_it_will_take_and_quick_work_is_silent(monkeypatch, capsys):
-    clock = [0.0]
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    for seconds in (0.01, 2):
-        with pace.paced("Playing", 40, True) as advance:
-            for _ in range(40):
-                clock[0] += seconds
-                advance(1)
-    assert capsys.readouterr().err.splitlines() == [
-        "Playing: 5% done, about 76 seconds more.",
-        "Playing: 42% done, about 46 seconds more.",
-        "Playing: 80% done, about 16 seconds more.",
-    ]
 
 
 def test_shorter_is_better_turns_the_best_arm_round():
