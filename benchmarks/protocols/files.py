@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.protocol import Protocol
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
-from bsbandit_env.problems.files import blaming, read_toml
+from bsbandit_env.data.blame import blaming
+from bsbandit_env.problems.files import read_toml
 from bsbandit_env.problems.problem import ProblemLike
 from bsbandit_env.problems.scenarios import names_scenario
-from bsbandit_env.problems.schema import tidy
+from bsbandit_env.problems.tables import tidy
 from bsbandit_env.problems.trial_data import TrialData
 from bsbandit_env.simulation.episodes import fixed_truth
 from bsbandit_env.support.arrays import positive
@@ -47,12 +49,10 @@ class StatedTruth(NamedTuple):
         Raises:
             ValueError: If they do not suit the problem. The message names the key.
         """
-        try:
+        with blaming(f"{self.key}.arms ({self.name!r:.80})"):
             fixed = fixed_truth(plan.problem, self.arms)
             if fixed and len(fixed.stages) > 1:
                 raise ValueError("a design's true arms cannot change at stated patients; use a trend, or use compare")
-        except ValueError as error:
-            raise ValueError(f"{self.key}.arms ({self.name!r:.80}): {error}") from None
         assert fixed is not None
         return TrueArms(plan, fixed, self.trend)
 
@@ -125,7 +125,7 @@ def read_design(source: ProblemLike) -> Stated:
     tables = tidy(source) if isinstance(source, Mapping) else {}
     if path:
         tables = read_toml(path)
-    with blaming(path) if path else nullcontext():
+    with blaming(Path(path)) if path else nullcontext():
         return Stated(Protocol.load(tables.get("protocol")), stated_truths(tables.get("truths") or ()))
 
 

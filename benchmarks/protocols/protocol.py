@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from bsbandit_env.benchmarks.protocols.bounds import SPENDING
-from bsbandit_env.problems.schema import tidy
+from bsbandit_env.problems.tables import tidy
 from bsbandit_env.support.arrays import positive, whole
 
 TESTS = ("log-rank", "restricted-mean", "posterior")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bsbandit_env.data.blame import blaming
 from bsbandit_env.data.cells import as_number, as_text, listing, read_times
 from bsbandit_env.data.columns import CovariateColumns
 from bsbandit_env.data.formats import from_file
@@ -71,13 +72,9 @@ def read_file(path: Path, columns: CovariateColumns) -> tuple[dict[str, list[Any
     Raises:
         ValueError: If a column is missing or a value cannot be read. The message names the file and the row.
     """
-    try:
+    with blaming(path):
         table = from_file(path, columns)
         if table.frame.empty:
             raise ValueError("the table has a header but no rows")
         strata = None if columns.strata is None else read_strata(table, columns.strata)
         return {name: read_covariate(table, name, columns.decimal) for name in columns.covariates}, strata, table.notes
-    except ValueError as error:
-        if str(error).startswith(str(path)):
-            raise
-        raise (TooLargeError if isinstance(error, TooLargeError) else ValueError)(f"{path}: {error}") from None

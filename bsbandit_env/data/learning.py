@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from bsbandit_env import priors
+from bsbandit_env.arms.base import Arm
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.data.patients import Patients
 from bsbandit_env.distributions.history import Outcomes
@@ -118,6 +119,14 @@ def default_arguments(
     }
 
 
+def priors_by_arm(arms: Arms) -> list[list[Arm[Any]]]:
+    """Each arm's beta-Stacy priors: its own, or one for each component of a mixture, or none under a joint prior."""
+    if arms.mixture is not None:
+        return [[] for _ in arms]
+    parts = [component.arms for component in arms.components] or [arms]
+    return [list(own) for own in zip(*parts, strict=True)]
+
+
 def posterior_arguments(patients: Patients, arms: Arms, limit: float) -> dict[str, Any]:
     """The `arms`, `labels` and `notes` of a problem whose own priors have seen the patients.
 
@@ -128,7 +137,8 @@ def posterior_arguments(patients: Patients, arms: Arms, limit: float) -> dict[st
     """
     own, times, censored = patients.outcomes
     # Times past the follow-up are kept, for a longer one, as far as the prior reaches.
-    ends = np.maximum([arm.process.end if isinstance(arm, priors.Arm) else math.inf for arm in arms], limit)
+    reaches = [max((prior.end for prior in its), default=math.inf) for its in priors_by_arm(arms)]
+    ends = np.maximum(reaches, limit)
     times, _ = snap(times, np.unique(ends[np.isfinite(ends)]))
     seen = Outcomes(own, np.minimum(times, ends[own]), censored | (times > ends[own]))
     return {"arms": arms.after(seen), "labels": patients.labels, "notes": [patients.note(LEARNT)]}

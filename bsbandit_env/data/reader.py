@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bsbandit_env.data.blame import blaming
 from bsbandit_env.data.cells import MISSING, as_number, as_text, counted, key, listing, tidy
 from bsbandit_env.data.columns import DEFAULT_ID, Columns
 from bsbandit_env.data.covariates import read_covariate, read_strata
@@ -39,13 +40,8 @@ def read_patients(source: Any, columns: Columns) -> Patients:
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"the data are {source!r:.80}; give the path of a data file, or a DataFrame")
     path = Path(source)
-    try:
+    with blaming(path):
         return _from_table(from_file(path, columns), columns, path.stem)
-    except ValueError as error:
-        if str(error).startswith(str(path)):
-            raise
-        kind = TooLargeError if isinstance(error, TooLargeError) else ValueError
-        raise kind(f"{source}: {error}") from None
 
 
 def _from_table(table: Table, columns: Columns, name: str | None) -> Patients:

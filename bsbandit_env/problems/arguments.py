@@ -9,21 +9,34 @@ from numpy.typing import ArrayLike
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.models.independent import IndependentArms
 from bsbandit_env.models.prior import Arms
-from bsbandit_env.problems.schema import as_horizon
-from bsbandit_env.support.arrays import Floats, nonnegative, probability
-from bsbandit_env.support.limits import MAX_ARMS, TooLargeError
+from bsbandit_env.support.arrays import Floats, nonnegative, probability, whole
+from bsbandit_env.support.limits import MAX_ARMS, MAX_HORIZON, TooLargeError
+
+
+def require_few_arms(count: int) -> None:
+    """Refuse a number of arms that is past the limit."""
+    if count > MAX_ARMS:
+        raise TooLargeError(f"the problem has {count:,} arms, and the limit is {MAX_ARMS:,}")
 
 
 def as_arms(given: Iterable[Arm[Any]] | Arms) -> Arms:
+    """Two or more arms."""
     arms = given if isinstance(given, Arms) else IndependentArms(given)
     if len(arms) < 2:
         raise ValueError(f"a problem needs at least 2 arms, and this has {len(arms)}")
-    if len(arms) > MAX_ARMS:
-        raise TooLargeError(f"the problem has {len(arms):,} arms, and the limit is {MAX_ARMS:,}")
+    require_few_arms(len(arms))
     return arms
 
 
+def as_horizon(horizon: Any) -> int:
+    """`horizon` as a number of pulls within the limit."""
+    if whole("horizon", horizon, 1) > MAX_HORIZON:
+        raise TooLargeError(f"the horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}")
+    return int(horizon)
+
+
 def as_discounts(discounts: ArrayLike) -> Floats:
+    """A read-only array that does not rise."""
     if np.isscalar(discounts):
         raise ValueError(f"discounts is {discounts!r}; give a list with one for each pull, such as [1, 0.9, 0.8]")
     weights = nonnegative("discounts", discounts)
@@ -44,6 +57,9 @@ def default_labels(count: int) -> tuple[str, ...]:
 
 
 def as_labels(given: Sequence[str] | None, count: int) -> tuple[str, ...]:
+    """A different name for each of `count` arms."""
+    if given is not None and not isinstance(given, Iterable):
+        raise ValueError(f"labels is {given!r:.80}; give a list with a name for each of the {count} arms")
     labels = default_labels(count) if given is None else tuple(map(str, given))
     if not len(set(labels)) == len(labels) == count:
         raise ValueError(f"labels are {labels!r:.80}; give each of the {count} arms a different one")
@@ -51,12 +67,14 @@ def as_labels(given: Sequence[str] | None, count: int) -> tuple[str, ...]:
 
 
 def as_unit(unit: str | None) -> str | None:
+    """A name without stray spaces."""
     if unit is not None and not (isinstance(unit, str) and unit.strip() and unit.isprintable()):
         raise ValueError(f"unit is {unit!r:.80}; give the name of a unit of time, such as 'months'")
     return unit and unit.strip()
 
 
 def as_change(change: float | None) -> float | None:
+    """A chance above 0, or None."""
     if change is None:
         return None
     try:

@@ -3,17 +3,14 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from bsbandit_env.problems.schema import FORMAT_VERSION as FORMAT_VERSION
-from bsbandit_env.problems.schema import ProblemFile, explain
-from bsbandit_env.problems.schema import tidy as tidy
-from bsbandit_env.support.limits import MAX_FILE_BYTES, TooLargeError
+from bsbandit_env.data.blame import blaming
+from bsbandit_env.problems.schema import FORMAT_VERSION, ProblemFile
+from bsbandit_env.problems.tables import tidy
+from bsbandit_env.support.limits import MAX_FILE_BYTES
 from bsbandit_env.support.text_files import read_text
 
 
@@ -38,11 +35,7 @@ def arguments_from_dict(data: Mapping[str, Any], folder: Path = Path()) -> dict[
     version = tidy(data).get("version", FORMAT_VERSION)
     if isinstance(version, int) and version != FORMAT_VERSION:
         raise ValueError(f"the problem has format version {version!r}, not {FORMAT_VERSION}; upgrade bsbandit-env")
-    try:
-        file = ProblemFile.model_validate(data)
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
-    return file.arguments(folder)
+    return ProblemFile.checked(data).arguments(folder)
 
 
 def arguments_from_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -52,7 +45,7 @@ def arguments_from_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         ValueError: As `read_toml` and `arguments_from_dict` do, with the file's name.
     """
     data = read_toml(path)
-    with blaming(path):
+    with blaming(Path(path)):
         return arguments_from_dict({"name": Path(path).stem} | data, Path(path).parent)
 
 
@@ -68,19 +61,9 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{Path(path)} is not valid TOML: {error}{_point_at(text, str(error))}") from None
-    with blaming(path):
+    with blaming(Path(path)):
         _refuse_huge_integers(data)
         return dict(tidy(data))
-
-
-@contextmanager
-def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Put a file's name before the message of a `ValueError` from this block, as when `Problem` refuses its keys."""
-    try:
-        yield
-    except ValueError as error:
-        kind = TooLargeError if isinstance(error, TooLargeError) else ValueError
-        raise kind(f"{Path(path)}: {error}") from None
 
 
 def _refuse_huge_integers(data: Any, key: Any = None) -> None:

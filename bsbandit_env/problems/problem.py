@@ -6,16 +6,16 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arms.base import Arm, atoms_of
-from bsbandit_env.beliefs.batch import Beliefs, admitted
-from bsbandit_env.beliefs.calendar import Waiting
-from bsbandit_env.beliefs.replay import read_history, timeline_of
+from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.beliefs.timing import Timing, timing_of, with_window, youngest_age
+from bsbandit_env.data.blame import blaming
 from bsbandit_env.distributions.accrual import Accrual
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.distributions.plan import StudyPlan
@@ -26,10 +26,20 @@ from bsbandit_env.models.mixture.arms import JointArms
 from bsbandit_env.models.posterior import MEAN, PosteriorModel, Setting
 from bsbandit_env.models.prior import Arms
 from bsbandit_env.models.truth import TruthModel
-from bsbandit_env.problems.arguments import as_arms, as_change, as_discounts, as_labels, as_unit, default_labels
-from bsbandit_env.problems.files import FORMAT_VERSION, arguments_from_dict, arguments_from_toml, blaming
+from bsbandit_env.problems.arguments import (
+    as_arms,
+    as_change,
+    as_discounts,
+    as_horizon,
+    as_labels,
+    as_unit,
+    default_labels,
+)
+from bsbandit_env.problems.families import require_alike
+from bsbandit_env.problems.files import arguments_from_dict, arguments_from_toml
+from bsbandit_env.problems.histories import beliefs_after, settled_outcomes
 from bsbandit_env.problems.scenarios import SCENARIOS, names_scenario, scenario_name
-from bsbandit_env.problems.schema import as_horizon
+from bsbandit_env.problems.schema import FORMAT_VERSION
 from bsbandit_env.support.arrays import Floats
 
 ProblemLike: TypeAlias = "Problem | str | os.PathLike[str] | Mapping[str, Any]"
@@ -170,12 +180,7 @@ class Problem:
             raise ValueError(f"problems is {problems!r:.80}; give a list of them, as in Problem.mixture([a, b])")
         loaded = [cls.load(problem) for problem in problems]
         arms = mix([problem.arms for problem in loaded], weights)
-        for m, problem in enumerate(loaded):
-            if field := _first_difference(loaded[0], problem):
-                raise ValueError(
-                    f"problems 0 and {m} differ in their {field}, and those of a mixture may differ in their priors "
-                    f"alone; make them agree with problem.replace({field}=...)"
-                )
+        require_alike(loaded, _FIELDS)
         notes = dict.fromkeys(note for problem in loaded for note in problem.notes)
         return loaded[0].replace(arms=arms, notes=notes)
 
@@ -207,7 +212,7 @@ class Problem:
             if names_scenario(source):
                 return cls.named(str(source), horizon)
             arguments = arguments_from_toml(source)
-            with blaming(source):
+            with blaming(Path(source)):
                 source = cls(**arguments)
         if isinstance(source, Mapping):
             source = cls.from_dict(source)
@@ -277,30 +282,8 @@ class Problem:
             ValueError: If no pull is left, the arms change, the patients differ or, under accrual, what is left does
                 not start afresh.
         """
-        if self.change:
-            raise ValueError(
-                "what is left of arms that change is a mixture over the times of their last changes, which a problem "
-                "does not hold; use solve(problem).q(history) or problem.beliefs(history=history)"
-            )
-        if self.contexts is not None:
-            raise ValueError(
-                "where patients differ, the posterior is not a prior that a problem can hold; use "
-                "problem.beliefs(history=history, contexts=contexts) or solve(problem).q(history, contexts)"
-            )
-        if isinstance(history, Outcomes):
-            history = zip(*(column.tolist() for column in history), strict=True)
-        outcomes, waiting = read_history(history, self.model, self.timing)
-        made = outcomes.arms.size
-        if made >= self.horizon:
-            raise ValueError(f"the history has {made} pulls, so none of the {self.horizon} is left")
-        accrual = self.accrual
-        mid_calendar = accrual and made and (len(accrual.rates) > 1 or accrual.update_every or made % accrual.cohort)
-        if mid_calendar or (waiting.arms >= 0).any():
-            raise ValueError(
-                "under this accrual, what is left depends on the date and on who is still pending, which a problem "
-                "does not hold; use solve(problem).q(history) or problem.beliefs(history=history)"
-            )
-        return self.replace(arms=self.arms.after(outcomes), discounts=self.discounts[made:])
+        outcomes = settled_outcomes(self, history)
+        return self.replace(arms=self.arms.after(outcomes), discounts=self.discounts[outcomes.arms.size :])
 
     def beliefs(self, size: int = 1, history: Iterable[Any] = (), contexts: Iterable[Any] | None = None) -> Beliefs:
         """The beliefs of some episodes, for a policy to decide from.
@@ -314,21 +297,7 @@ class Problem:
         Raises:
             ValueError: If the history is not one that the problem allows, or the contexts do not fit it.
         """
-        outcomes, waiting = read_history(history, self.model, self.timing)
-        started = bool(outcomes.arms.size or (waiting.arms >= 0).any())
-        if self.contexts is None and contexts is not None:
-            raise ValueError("this problem's patients are all alike; leave out contexts, or give the problem some")
-        numbers = None
-        if self.contexts is not None:
-            numbers = self.contexts.numbers(contexts if contexts is not None else [] if started else [0])
-        elif not started:
-            return Beliefs(self.model, size, self.timing)
-        counts = np.ones((size, outcomes.arms.size), np.int64)
-        waiting = Waiting(*(np.repeat(part, size, axis=0) for part in waiting))  # type: ignore[arg-type]
-        outcomes = admitted(self.model, outcomes)
-        if self.model.by_patient:
-            return Beliefs.in_order(self.model, size, timeline_of(outcomes, waiting, numbers), self.timing, waiting)
-        return Beliefs.having_seen(self.model, outcomes, counts, self.timing, waiting)
+        return beliefs_after(self, size, history, contexts)
 
     def to_dict(self) -> dict[str, Any]:
         """The problem as canonical JSON data. Fields newer than `labels` are left out where they are None.
@@ -399,21 +368,3 @@ def _scenario(name: str, horizon: int) -> Problem:
 
 def _marks(arms: Arms) -> Floats:
     return atoms_of([*arms, *(arm for component in arms.components for arm in component.arms)])
-
-
-def _same_censoring(first: Problem, second: Problem) -> bool:
-    try:
-        laws = [[one.censoring and one.censoring.to_dict() for one in own.study.by_arm] for own in (first, second)]
-    except ValueError:
-        return bool(first.censoring == second.censoring)
-    return laws[0] == laws[1]
-
-
-def _first_difference(first: Problem, second: Problem) -> str | None:
-    """The first field, other than the priors and the words for reports, in which two problems differ."""
-    if first.horizon != second.horizon or not np.allclose(first.discounts, second.discounts, rtol=1e-12, atol=0):
-        return "discounts"
-    if not _same_censoring(first, second):
-        return "censoring"
-    rest = (field for field in _FIELDS if field not in ("arms", "discounts", "censoring", "name", "notes"))
-    return next((field for field in rest if getattr(first, field) != getattr(second, field)), None)

@@ -1,24 +1,24 @@
 """A trial's patients, and the problems and true arms that they give."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bsbandit_env.arms.base import Arm
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.data.columns import Columns, Condition
-from bsbandit_env.data.learning import default_arguments, posterior_arguments
+from bsbandit_env.data.learning import default_arguments, posterior_arguments, priors_by_arm
 from bsbandit_env.data.patients import MOST_POINTS, Patients
 from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.distributions.kaplan_meier import kaplan_meier
 from bsbandit_env.models.contexts.covariates import with_strata
 from bsbandit_env.models.contexts.prior import Contexts, LinearContexts
-from bsbandit_env.problems.arguments import default_labels
+from bsbandit_env.problems.arguments import as_horizon, default_labels
 from bsbandit_env.problems.problem import Problem, ProblemLike
-from bsbandit_env.problems.schema import as_horizon
 from bsbandit_env.support.arrays import Floats, nearest
 from bsbandit_env.support.times import snap
 
@@ -203,10 +203,10 @@ class TrialData(Patients):
         """
         problem = Problem.load(problem)
         data = self.matching(problem)
-        return [_true_arm(data, k, prior, problem.study.limit) for k, prior in enumerate(problem.arms)]
+        return [_true_arm(data, k, own, problem.study.limit) for k, own in enumerate(priors_by_arm(problem.arms))]
 
 
-def _true_arm(data: Patients, k: int, prior: Any, limit: float) -> Curve:
+def _true_arm(data: Patients, k: int, priors: Sequence[Arm[Any]], limit: float) -> Curve:
     label = data.labels[k]
     times, censored = data.arm(k)
     if not times.size:
@@ -222,7 +222,7 @@ def _true_arm(data: Patients, k: int, prior: Any, limit: float) -> Curve:
     events, levels = kaplan_meier(times, censored)
     levels = levels[events <= limit]
     events = events[events <= limit]
-    moved = _onto_support(prior, events)
+    moved = _onto_support(priors, events)
     curve = Curve.steps(moved, levels)
     origin = f"Kaplan-Meier curve of the {times.size:,} patients on {label!r}"
     if (moved != events).any():
@@ -231,11 +231,12 @@ def _true_arm(data: Patients, k: int, prior: Any, limit: float) -> Curve:
     return _Estimate(curve.times, curve.levels, origin)
 
 
-def _onto_support(prior: Any, times: Floats) -> Floats:
-    """Times among the points of a discrete prior, moved onto them. Those well outside are left to be refused."""
-    if not isinstance(prior, DiscreteArm) or not times.size:
+def _onto_support(priors: Sequence[Arm[Any]], times: Floats) -> Floats:
+    """Times among the points of an arm's discrete priors, moved onto them. Those well outside stay, to be refused."""
+    if not (priors and times.size and all(prior.discrete for prior in priors)):
         return times
-    grid = prior.hazards(prior.process.count_to(times[-1]) + MOST_POINTS).times
+    tables = [cast(DiscreteArm, prior).hazards(prior.process.count_to(times[-1]) + MOST_POINTS) for prior in priors]
+    grid = np.unique(np.concatenate([table.times for table in tables]))
     if grid.size < 2:
         return times
     among = (times >= grid[0] - np.diff(grid).max()) & (times <= grid[-1])

@@ -107,7 +107,7 @@ def test_bad_input_is_named(message):
 @pytest.mark.parametrize(
     ("table", "csv", "message"),
     [
-        ("shares = { low = 0.6, high = 0.4 }", CSV, "problem.toml: contexts: .*give shares, hazard_ratios"),
+        ("shares = { low = 0.6, high = 0.4 }", CSV, "problem.toml: contexts has .*give shares, hazard_ratios"),
         (COLUMNS.replace("stage", "grade"), CSV, "patients.csv: there is no column 'grade'; the columns are"),
         (COLUMNS, CSV.replace("70", "NA"), "row 3: age is 'NA', and every patient needs a value"),
         (COLUMNS, CSV.replace("48", "4O"), "row 5: age '4O' is not a number"),
