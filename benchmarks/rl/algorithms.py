@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import LinearSchedule
 
 from bsbandit_env.benchmarks.rl.actor_critic import EpisodeActorCritic
 from bsbandit_env.benchmarks.rl.standardisation import standardisation
 from bsbandit_env.benchmarks.rl.vec_env import BanditVecEnv
+from bsbandit_env.policies.agents.lstm import LSTMPolicy
 from bsbandit_env.policies.saved_agent import Standardise
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import whole
@@ -28,7 +30,7 @@ class Algorithm(NamedTuple):
 
     Attributes:
         kind: The class: Stable-Baselines3's, or one with its interface.
-        policy: The class's name for its network.
+        policy: Its network, or the class's name for it.
         observation: The observation mode.
         steps: The steps to train for.
         rollout: The steps between updates, over all envs.
@@ -38,7 +40,7 @@ class Algorithm(NamedTuple):
     """
 
     kind: type[BaseAlgorithm]
-    policy: str
+    policy: str | type[BasePolicy]
     observation: str
     steps: int
     rollout: int
@@ -63,11 +65,11 @@ _GRU = {
 _GRU_UNDER_ACCRUAL = {"gae_lambda": 0.7, "ent_coef": LinearSchedule(0.25, 0.02, 0.6)}
 
 ALGORITHMS = {
-    "gru": Algorithm(EpisodeActorCritic, "GRUPolicy", "last", 8_000_000, 3072, 8e-3, _GRU, shaped=False),
+    "gru": Algorithm(EpisodeActorCritic, "GRUPolicy", "last", 20_000_000, 3072, 8e-3, _GRU, shaped=False),
     "ppo": Algorithm(PPO, "MlpPolicy", "belief", 1_000_000, 6144, 3e-3, _PPO),
     "a2c": Algorithm(A2C, "MlpPolicy", "belief", 1_000_000, 1536, 3e-3, _A2C),
     "dqn": Algorithm(DQN, "MlpPolicy", "belief", 1_000_000, 512, 2e-3, _DQN),
-    "recurrent-ppo": Algorithm(RecurrentPPO, "MlpLstmPolicy", "last", 2_000_000, 6144, 3e-3, _LSTM),
+    "recurrent-ppo": Algorithm(RecurrentPPO, LSTMPolicy, "last", 2_000_000, 6144, 3e-3, _LSTM),
 }
 
 

@@ -23,6 +23,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from bsbandit_env.policies.agents.lstm import LSTMPolicy
 from bsbandit_env.policies.agents.manifest import FORMAT_VERSION, Manifest, describe_problem, fit_to
 from bsbandit_env.policies.agents.recurrent import GRUPolicy
 from bsbandit_env.policies.saved_agent import Standardise
@@ -32,7 +33,7 @@ from bsbandit_env.simulation.observations import Observer
 FILE = "agent.zip"
 
 _MANIFEST = "agent.json"
-_NETWORKS = (ActorCriticPolicy, RecurrentActorCriticPolicy, DQNPolicy, GRUPolicy)
+_NETWORKS = (ActorCriticPolicy, RecurrentActorCriticPolicy, DQNPolicy, GRUPolicy, LSTMPolicy)
 _ACTIVATIONS = (torch.nn.Tanh, torch.nn.ReLU, torch.nn.LeakyReLU, torch.nn.ELU, torch.nn.GELU, torch.nn.SiLU)
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_NETWORKS, *_ACTIVATIONS, Standardise, FlattenExtractor)}
 _CLASS_OPTIONS = ("activation_fn", "features_extractor_class")
