@@ -78,8 +78,8 @@ class _Job:
             self.batches[key] = Episodes(observer.problem, size, observer.mode, self.truth, scale=observer.scale)
         return self.batches[key]
 
-    def __call__(self, start: int, size: int) -> int:
-        """Do episodes `start` to `start + size - 1`, and return their number."""
+    def __call__(self, start: int, size: int, advance: bars.Work) -> None:
+        """Do episodes `start` to `start + size - 1`, and report each step of them."""
         block = {name: values[start : start + size] for name, values in self.arrays.items()}
         episodes = self._batch(size)
         # These are the streams of the vector env. `compare` has others, so it never scores on training episodes.
@@ -99,7 +99,15 @@ class _Job:
                 step = episodes.step(arms)
                 _put(block["observations"], t + 1, step.observations)
                 block["rewards"][:, t] = step.rewards
-        return size
+                advance(size)
+
+
+def _play(job: _Job, episodes: int, workers: int | None) -> None:
+    problem = job.observer.problem
+    # The blocks are written in place, so this takes threads whatever backend the caller has given joblib.
+    threads = Parallel(workers or -1, backend="threading")
+    with bars.progress(f"Playing {episodes:,} episodes", episodes * problem.horizon) as advance:
+        threads(delayed(job)(start, size, advance) for start, size in spans(problem, episodes))
 
 
 def _as_policy(behaviour: Any, problem: Problem) -> Policy:
@@ -178,14 +186,10 @@ def dataset(
     observer = Observer(problem, observation, scale)
     fixed = fixed_truth(problem, truth)
     policy = _as_policy(behaviour, problem)
-    teacher = _expert_for(problem, expert)
-    arrays = _allocate(observer, episodes, teacher, (fixed or problem.truth_model).varies)
-    job = _Job(observer, policy, teacher, fixed, seed, arrays)
-    # The blocks are written in place, so this takes threads whatever backend the caller has given joblib.
-    threads = Parallel(workers or -1, backend="threading", return_as="generator")
-    with bars.progress(f"Playing {episodes:,} episodes", episodes, progress) as advance:
-        for size in threads(delayed(job)(*span) for span in spans(problem, episodes)):
-            advance(size)
+    with bars.progress(None, 0, progress):
+        teacher = _expert_for(problem, expert)
+        arrays = _allocate(observer, episodes, teacher, (fixed or problem.truth_model).varies)
+        _play(_Job(observer, policy, teacher, fixed, seed, arrays), episodes, workers)
     by_step = (episodes, problem.horizon, problem.n_arms)
     return Dataset(
         observations=arrays["observations"],

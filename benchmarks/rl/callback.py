@@ -1,4 +1,6 @@
-"""A Stable-Baselines3 callback that follows the gap to the optimum."""
+"""Stable-Baselines3 callbacks that follow a training: its gap to the optimum, and its progress."""
+
+from collections.abc import Callable
 
 import pandas as pd
 from stable_baselines3.common.callbacks import BaseCallback
@@ -7,6 +9,22 @@ from bsbandit_env.benchmarks.comparison.run import default_episodes
 from bsbandit_env.benchmarks.rl.scoring import Score, score
 from bsbandit_env.policies.agents.agent import Agent
 from bsbandit_env.support.arrays import whole
+
+
+class ProgressCallback(BaseCallback):
+    """Counts the steps of training towards a progress bar.
+
+    Args:
+        advance: Takes each number of steps that is done.
+    """
+
+    def __init__(self, advance: Callable[[float], None]) -> None:
+        super().__init__()
+        self._advance = advance
+
+    def _on_step(self) -> bool:
+        self._advance(self.model.n_envs)
+        return True
 
 
 class GapCallback(BaseCallback):

@@ -19,6 +19,7 @@ from bsbandit_env.distributions.history import Pull
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.policies.exact.break_even import find_break_even
 from bsbandit_env.problems.problem import Problem, ProblemLike
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import Floats, whole
 from bsbandit_env.support.limits import TooLargeError
 
@@ -83,7 +84,24 @@ def _break_evens(problem: Problem, policy: Policy, optimum: Optimum, seed: int) 
     return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 
 
-def diagnose(problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed: int = 0) -> Diagnosis:
+def _steps(problem: Problem, policy: Policy, optimum: Optimum, episodes: int, seed: int) -> pd.DataFrame:
+    with bars.progress(f"Judging {episodes:,} episodes", episodes) as advance:
+
+        def judged(start: int, size: int) -> Moments:
+            losses = Block(problem, None, seed, start, size).play(policy, optimum).losses
+            advance(size)
+            return Moments.of(np.array([losses == 0, losses]))
+
+        total = reduce(add, (judged(*span) for span in spans(problem, episodes)))
+    columns = {"optimal": total.mean[0], "optimal_se": total.se[0], "loss": total.mean[1], "loss_se": total.se[1]}
+    if not Tails(problem).allow_intervals(episodes):
+        columns["loss_se"] = np.full(problem.horizon, np.nan)
+    return pd.DataFrame(columns, index=pd.RangeIndex(1, problem.horizon + 1, name="pull"))
+
+
+def diagnose(
+    problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed: int = 0, *, progress: bool = True
+) -> Diagnosis:
     """Judge each decision of an agent, or of any policy, by the optimal Q-values.
 
     Args:
@@ -91,6 +109,7 @@ def diagnose(problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed
         policy: The policy to judge.
         episodes: How many to simulate.
         seed: Selects the episodes.
+        progress: Whether long work shows its progress.
 
     Returns:
         Its losses pull by pull, and its break-evens beside the optimal ones.
@@ -109,15 +128,7 @@ def diagnose(problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed
     episodes = whole("episodes", episodes, 2)
     seed = whole("seed", seed, 0)
     require_fit(problem, policy)
-    optimum = exact_optimum(problem, "diagnose")
-
-    def judged(start: int, size: int) -> Moments:
-        losses = Block(problem, None, seed, start, size).play(policy, optimum).losses
-        return Moments.of(np.array([losses == 0, losses]))
-
-    total = reduce(add, (judged(*span) for span in spans(problem, episodes)))
-    columns = {"optimal": total.mean[0], "optimal_se": total.se[0], "loss": total.mean[1], "loss_se": total.se[1]}
-    if not Tails(problem).allow_intervals(episodes):
-        columns["loss_se"] = np.full(problem.horizon, np.nan)
-    steps = pd.DataFrame(columns, index=pd.RangeIndex(1, problem.horizon + 1, name="pull"))
-    return Diagnosis(problem, episodes, steps, _break_evens(problem, policy, optimum, seed))
+    with bars.progress(None, 0, progress):
+        optimum = exact_optimum(problem, "diagnose")
+        steps = _steps(problem, policy, optimum, episodes, seed)
+        return Diagnosis(problem, episodes, steps, _break_evens(problem, policy, optimum, seed))

@@ -7,26 +7,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from bsbandit_env.benchmarks.comparison.run import default_episodes
 from bsbandit_env.benchmarks.report.files import PICTURES, require_writable
 from bsbandit_env.benchmarks.report.outline import Z95
 from bsbandit_env.benchmarks.report.plotting import label, line_style, panels, save
 from bsbandit_env.benchmarks.report.text import heading
-from bsbandit_env.benchmarks.rl.scoring import Score, score
-from bsbandit_env.policies import MeanPlusSD, Myopic, Planner, ThompsonSampling
+from bsbandit_env.benchmarks.rl.scoring import Score, baselines
 from bsbandit_env.problems.problem import Problem, ProblemLike
-
-
-def baselines(problem: Problem, episodes: int | None = None) -> dict[str, Score]:
-    """The gaps that an agent is held against: those of rules that need no training."""
-    rules = {
-        "myopic": Myopic(problem),
-        "Thompson": ThompsonSampling(problem),
-        "mean + sd": MeanPlusSD(problem),
-        "planner": Planner(problem),
-    }
-    episodes = episodes or min(default_episodes(problem), 16_384)
-    return {name: score(problem, rule, episodes, exact=False) for name, rule in rules.items()}
 
 
 def plot_curves(

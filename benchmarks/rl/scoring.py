@@ -6,15 +6,18 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from bsbandit_env.benchmarks.comparison.run import compare
+from bsbandit_env.benchmarks.comparison.run import compare, default_episodes
 from bsbandit_env.benchmarks.harness.evaluation import evaluate
 from bsbandit_env.benchmarks.harness.reference import Optimum, reference_for
 from bsbandit_env.benchmarks.report.outline import NO_INTERVAL, Z95
+from bsbandit_env.policies import MeanPlusSD, Myopic, Planner, ThompsonSampling
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problems.problem import Problem, ProblemLike
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.limits import TooLargeError
 
 _EXACT_SECONDS = 60.0  # estimated for a policy that reaches every belief; a greedy one reaches few
+_BASELINE_EPISODES = 16_384
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,13 @@ def exact_optimum(problem: Problem, user: str) -> Optimum:
 
 
 def score(
-    problem: ProblemLike, policy: Policy, episodes: int | None = None, seed: int = 0, *, exact: bool = True
+    problem: ProblemLike,
+    policy: Policy,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    exact: bool = True,
+    progress: bool = True,
 ) -> Score:
     """The gap of an agent or any policy: summed exactly where that is quick, and otherwise simulated.
 
@@ -93,6 +102,7 @@ def score(
         episodes: To simulate; by default as many as `compare` takes. No env ever plays them, whatever its seed.
         seed: Selects the episodes.
         exact: False always simulates.
+        progress: Whether long work shows its progress.
 
     Returns:
         The gap, and how it was found.
@@ -110,12 +120,24 @@ def score(
     if exact and optimum and summable and getattr(policy, "states_probabilities", False):
         # The sum is refused if it is too large, or if a model that was called greedy turns out to be random.
         with suppress(ValueError):
-            own = evaluate(problem, policy, max_seconds=_EXACT_SECONDS, progress=False)
+            own = evaluate(problem, policy, max_seconds=_EXACT_SECONDS, progress=progress)
             return Score(max(optimum.value - own.value, 0.0), 0.0, optimum.value, "exact", optimum.error + own.error)
-    result = compare(problem, {"policy": policy}, episodes, seed, progress=False)
+    result = compare(problem, {"policy": policy}, episodes, seed, progress=progress)
     row = result.table.loc["policy"]
     if optimum:
         return Score(float(row["gap"]), float(row["gap_se"]), optimum.value, "simulated", optimum.error)
     assert result.bound is not None
     high, high_se, low, low_se = map(float, row[["gap_high", "gap_high_se", "gap_low", "gap_low_se"]])
     return Score(high, high_se, result.bound.value, "bracket", 0.0, low, low_se)
+
+
+def baselines(problem: Problem, episodes: int | None = None) -> dict[str, Score]:
+    """The gaps that an agent is held against: those of rules that need no training, by name."""
+    rules = {"myopic": Myopic, "Thompson": ThompsonSampling, "mean + sd": MeanPlusSD, "planner": Planner}
+    episodes = episodes or min(default_episodes(problem), _BASELINE_EPISODES)
+    scores = {}
+    with bars.progress("Scoring the rules that need no training", len(rules)) as advance:
+        for name, rule in rules.items():
+            with advance.part(1):
+                scores[name] = score(problem, rule(problem), episodes, exact=False, progress=False)
+    return scores

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,10 @@ from stable_baselines3.common.utils import get_latest_run_id
 
 from bsbandit_env.benchmarks.report.files import require_writable
 from bsbandit_env.benchmarks.rl.algorithms import algorithm_named, build
-from bsbandit_env.benchmarks.rl.callback import GapCallback
+from bsbandit_env.benchmarks.rl.callback import GapCallback, ProgressCallback
 from bsbandit_env.benchmarks.rl.folder import PICTURE, Folder
-from bsbandit_env.benchmarks.rl.pictures import baselines
 from bsbandit_env.benchmarks.rl.run import Run
-from bsbandit_env.benchmarks.rl.scoring import score
+from bsbandit_env.benchmarks.rl.scoring import baselines, score
 from bsbandit_env.policies.agents.agent import require_rl
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.support import progress as bars
@@ -32,16 +31,13 @@ _LAST_SEED = 2**32 - 1  # SB3 seeds NumPy's legacy generator
 
 
 class _Recorder(GapCallback):
-    """Also moves the progress bar, and writes each score and checkpoint to the run."""
+    """Also writes each score and checkpoint to the run."""
 
-    def __init__(
-        self, run: Run, seed: int, episodes: int | None, folder: Folder | None, advance: Callable[[float], None]
-    ) -> None:
+    def __init__(self, run: Run, seed: int, episodes: int | None, folder: Folder | None) -> None:
         super().__init__(max(run.steps // _CHECKPOINTS, _FEWEST_BETWEEN), episodes)
         self._run = run
         self._seed = seed
         self._folder = folder
-        self._advance = advance
 
     def measure(self) -> None:
         super().measure()
@@ -50,9 +46,16 @@ class _Recorder(GapCallback):
         if self._folder:
             self._folder.checkpoint(self._run, self._seed)
 
-    def _on_step(self) -> bool:
-        self._advance(self.training_env.num_envs)
-        return super()._on_step()
+
+def _train_seed(model: BaseAlgorithm, run: Run, seed: int, episodes: int | None, folder: Folder | None) -> None:
+    """Train one agent, and add it to the run with its curve and its final score."""
+    # DQN counts episodes between logs, and they end together; the others count rollouts.
+    interval = model.n_envs if isinstance(model, DQN) else 1
+    with bars.progress(f"Training seed {seed}", run.steps) as advance:
+        model.learn(run.steps, [ProgressCallback(advance), _Recorder(run, seed, episodes, folder)], interval)
+    run.scores[seed] = score(run.problem, run.agents[seed], episodes)
+    if folder:
+        folder.checkpoint(run, seed)
 
 
 @contextmanager
@@ -155,7 +158,7 @@ def train(
         require_rl("tensorboard")
 
     untrained = partial(build, algorithm, problem, observation, steps, shaped=shaped, changes=settings)
-    with one_thread():
+    with one_thread(), bars.progress(None, 0, progress):
         # Bad settings must show before anything is written.
         _, total = untrained(seed=first)
         run = Run(problem, algo, observation, total, shaped, baselines(problem, episodes))
@@ -165,13 +168,8 @@ def train(
             for own in all_seeds:
                 model, _ = untrained(seed=own)
                 events = folder.of(own) if folder and tensorboard else None
-                # DQN counts episodes between logs, and they end together; the others count rollouts.
-                interval = model.n_envs if isinstance(model, DQN) else 1
-                with _logging(model, events), bars.progress(f"Training seed {own}", total, progress) as advance:
-                    model.learn(total, _Recorder(run, own, episodes, folder, advance), interval)
-                run.scores[own] = score(problem, run.agents[own], episodes)
-                if folder:
-                    folder.checkpoint(run, own)
+                with _logging(model, events):
+                    _train_seed(model, run, own, episodes, folder)
         except KeyboardInterrupt as interrupt:
             if folder and run.curves:
                 interrupt.add_note(f"The last checkpoint is in {bars.plain(folder.working)}.")
