@@ -30,8 +30,11 @@ def _list_tasks(names: list[str] | None, as_json: bool) -> None:
 def _command_line(**options: Any) -> str:
     words = ["bsbandit", "suite"]
     for key, value in options.items():
-        for one in value if isinstance(value, list) else [value]:
-            words += [] if one is None else [f"--{key}", str(one)]
+        if value is True:
+            words.append(f"--{key}")
+        elif value is not None and value is not False:
+            for one in value if isinstance(value, list) else [value]:
+                words += [f"--{key}", str(one)]
     return shlex.join(words)
 
 
@@ -43,8 +46,11 @@ def command(
     ppo: Annotated[
         list[str] | None, option("Also train PPO on each task, on this track; repeatable.", "raw|counts|assisted")
     ] = None,
-    steps: Annotated[int | None, option("PPO's steps on each task; by default 200,000.")] = None,
-    seed: Annotated[int | None, option("PPO's training seed; by default 0. The tasks' own seeds are fixed.")] = None,
+    gru: Annotated[bool, typer.Option("--gru", help="Also train the gru agent on each task (raw track).")] = False,
+    steps: Annotated[
+        int | None, option("Training steps on each task; by default 200,000 for PPO and 4 million for gru.")
+    ] = None,
+    seed: Annotated[int | None, option("The training seed; by default 0. The tasks' own seeds are fixed.")] = None,
     task: Annotated[list[str] | None, option("Only this task; repeatable.", "NAME")] = None,
     track: Annotated[
         str | None, option("The track of every --policy, if its training had more help than shows.", "NAME")
@@ -57,7 +63,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Score policies on the benchmark's tasks: 0 is learning nothing, and 1 is the Bayes optimum."""
-    from bsbandit_env.benchmarks.tasks.baselines import STEPS, PPOBaseline
+    from bsbandit_env.benchmarks.tasks.baselines import GRUBaseline, PPOBaseline
     from bsbandit_env.benchmarks.tasks.result import SuiteTable
     from bsbandit_env.benchmarks.tasks.run import suite
 
@@ -65,15 +71,18 @@ def command(
     if list_tasks:
         _list_tasks(task, as_json)
         return
-    if not ppo and (steps is not None or seed is not None):
-        raise ValueError("--steps and --seed are for training; give --ppo too, or leave them out")
+    training = {key: value for key, value in {"steps": steps, "seed": seed}.items() if value is not None}
+    if training and not (ppo or gru):
+        raise ValueError("--steps and --seed are for training; give --ppo or --gru too, or leave them out")
     if track is not None and not policy:
         raise ValueError("--track says what help a --policy had; to train PPO on a track, use --ppo")
     outputs = Setting(out=out, as_json=as_json)
     outputs.check_outputs()
-    trainers = dict.fromkeys(PPOBaseline(one, STEPS if steps is None else steps, seed or 0) for one in ppo or ())
-    names = dict.fromkeys(policy or (() if ppo else _USUAL))
+    trainers: list[PPOBaseline | GRUBaseline] = [PPOBaseline(one, **training) for one in ppo or ()]
+    if gru:
+        trainers.append(GRUBaseline(**training))
+    names = dict.fromkeys(policy or (() if trainers else _USUAL))
     results = [suite(name, tasks=task, track=track, workers=workers) for name in names]
-    results += [suite(one, tasks=task, name=f"ppo-{one.track}", workers=workers) for one in trainers]
-    line = _command_line(policy=policy, ppo=ppo, steps=steps, seed=seed, task=task, track=track)
+    results += [suite(one, tasks=task, workers=workers) for one in dict.fromkeys(trainers)]
+    line = _command_line(policy=policy, ppo=ppo, gru=gru, steps=steps, seed=seed, task=task, track=track)
     outputs.deliver(SuiteTable(results, line))

@@ -47,9 +47,10 @@ def _value(task: Task, policy: Policy, workers: int | None) -> _Value:
     played = compare(
         task.problem, {"policy": policy}, task.episodes, task.seed, gaps=not bracketed, workers=workers, progress=False
     )
-    top, loss = (optimum.clairvoyant, "regret") if isinstance(optimum, Bracket) else (optimum, "gap")
     row = played.table.iloc[0]
-    return _Value(top - float(row[loss]), float(row[f"{loss}_se"]), task.episodes)
+    if isinstance(optimum, Bracket):
+        return _Value(optimum.clairvoyant - float(row["regret"]), float(row["regret_se"]), task.episodes)
+    return _Value(optimum - float(row["gap"]), float(row["gap_se"]), task.episodes)
 
 
 def _row(task: Task, value: _Value, refusal: str | None = None) -> dict[str, Any]:
@@ -57,13 +58,14 @@ def _row(task: Task, value: _Value, refusal: str | None = None) -> dict[str, Any
     optimum = task.optimum
     ends = optimum[:2] if isinstance(optimum, Bracket) else (optimum, optimum)
     low, high = sorted((value.mean - task.blind) / (end - task.blind) for end in ends)
+    method = "simulated" if value.episodes else "exact"
     return {
         "score": (low + high) / 2,
         "score_se": value.se / (ends[0] - task.blind),
         "score_low": low,
         "score_high": high,
         "optimum": task.known_as,
-        "method": "refused" if refusal else "simulated" if value.episodes else "exact",
+        "method": "refused" if refusal else method,
         "episodes": value.episodes,
         "value": value.mean,
         "blind": task.blind,
@@ -71,6 +73,17 @@ def _row(task: Task, value: _Value, refusal: str | None = None) -> dict[str, Any
         "optimum_high": ends[1],
         "refusal": refusal,
     }
+
+
+def scored(task: Task, policy: Policy, workers: int | None = None) -> dict[str, Any]:
+    """One row of `SuiteResult.table`.
+
+    Args:
+        task: The task.
+        policy: It was built for `task.told`.
+        workers: Threads for simulating.
+    """
+    return _row(task, _value(task, policy, workers))
 
 
 def _built(make_policy: Callable[[Problem], Policy] | str, task: Task) -> Policy | ValueError:
@@ -119,7 +132,7 @@ def suite(
             "assisted" if your own training used shaped rewards or the solver's answers, which cannot be seen from here.
         name: For reports; by default that of `make_policy`.
         workers: Threads for simulating; by default one for each core. The scores are the same with any number.
-        progress: Whether long work says how long it will take, and shows its progress.
+        progress: Whether long work shows its progress.
 
     Returns:
         The scores, which print as a table and save as a report.
@@ -145,16 +158,17 @@ def suite(
     rows = []
     tracks = []
     refusals = []
-    with bars.progress(f"Scoring {name}", len(chosen), progress) as advance:
-        for task in chosen:
-            policy = _built(make_policy, task)
-            if isinstance(policy, ValueError):
-                refusals.append(policy)
-                rows.append(_row(task, _Value(math.nan, math.nan, 0), str(policy) or repr(policy)))
-            else:
-                tracks.append(_checked_track(policy, stated))
-                rows.append(_row(task, _value(task, policy, workers)))
-            advance(1)
+    costs = [task.episodes * task.problem.horizon for task in chosen]
+    with bars.progress(f"Scoring {name}", sum(costs), progress) as advance:
+        for task, cost in zip(chosen, costs, strict=True):
+            with advance.part(cost):
+                policy = _built(make_policy, task)
+                if isinstance(policy, ValueError):
+                    refusals.append(policy)
+                    rows.append(_row(task, _Value(math.nan, math.nan, 0), str(policy) or repr(policy)))
+                else:
+                    tracks.append(_checked_track(policy, stated))
+                    rows.append(scored(task, policy, workers))
     if not tracks:
         raise refusals[0]
     table = pd.DataFrame(rows, pd.Index([task.name for task in chosen], name="task"))

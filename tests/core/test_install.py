@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from bsbandit_env.benchmarks.tasks import TASKS
+
 ROOT = Path(__file__).parents[2]
 
 OWN_POLICY = """
@@ -49,6 +51,7 @@ def test_the_wheel_holds_every_module_and_template_under_one_name(wheel):
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
     assert {"bsbandit_env/py.typed", "bsbandit_env/policies/base.py"} <= sources
+    assert {task.path.name for task in TASKS.values()} <= {Path(name).name for name in sources}
 
 
 def test_a_read_only_install_runs_in_a_folder_with_its_own_policies(wheel, tmp_path):

@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -9,8 +11,11 @@ from bsbandit_env.benchmarks import SuiteTable, evaluate, suite
 from bsbandit_env.benchmarks.cli import app
 from bsbandit_env.benchmarks.harness.evaluation import visits
 from bsbandit_env.benchmarks.harness.tails import Tails
+from bsbandit_env.benchmarks.report.outline import Z95
 from bsbandit_env.benchmarks.tasks import TASKS, PPOBaseline
 from bsbandit_env.benchmarks.tasks.brackets import measure_bracket
+from bsbandit_env.benchmarks.tasks.catalogue import Bracket
+from bsbandit_env.benchmarks.tasks.run import scored
 from bsbandit_env.policies import Agent, MeanPlusSD, Myopic, Optimal, Policy, solve
 from bsbandit_env.problems.sharing import fingerprint
 
@@ -85,6 +90,20 @@ def test_a_simulated_score_holds_the_exact_one_in_its_interval_on_any_number_of_
     assert drawn.table.equals(suite(Drawn, tasks=tasks, workers=2).table)
 
 
+@pytest.mark.parametrize("bracketed", [False, True], ids=["by losses", "by regrets"])
+def test_intervals_hold_the_exact_score_95_times_in_100(bracketed):
+    task = TASKS["linked-arms"]
+    exact = suite(MeanPlusSD, tasks=[task.name]).score.value
+    if bracketed:
+        points, weights = task.problem.arms.mixture
+        clairvoyant = task.problem.horizon * weights @ points.max(axis=1)
+        task = replace(task, optimum=Bracket(task.optimum, task.optimum, clairvoyant))
+    rows = [scored(replace(task, seed=seed, episodes=1000), Drawn(task.problem), workers=1) for seed in range(100)]
+    errors = pd.DataFrame(rows).eval(f"(score - {exact}) / score_se")
+    assert 0.89 <= (errors.abs() < Z95).mean() < 1
+    assert errors.std() == pytest.approx(1, abs=0.2)
+
+
 def test_a_policy_is_built_for_the_wrong_prior_and_scored_on_the_true_one():
     task = TASKS["wrong-prior"]
     result = suite(Optimal, tasks=["Wrong_Prior"])
@@ -149,6 +168,13 @@ def test_ppo_trains_on_every_track_and_shaping_counts_as_help():
         assert suite(PPOBaseline(track, steps=300), tasks=["linked-arms"]).track == track
     shaped = suite(lambda problem: train(problem, "ppo", "counts", steps=300, episodes=100).agent, tasks=["decoy"])
     assert shaped.track == "assisted"
+
+
+def test_the_command_trains_the_gru_on_the_raw_track():
+    words = ["suite", "--gru", "--steps", "300", "--seed", "0", "--task", "linked-arms"]
+    written = json.loads(CliRunner().invoke(app, [*words, "--json"], catch_exceptions=False).stdout)
+    assert [(one["policy"], one["track"]) for one in written["results"]] == [("gru", "raw")]
+    assert written["command"] == " ".join(["bsbandit", *words])
 
 
 def test_a_refused_task_is_shown_and_leaves_no_mean():
