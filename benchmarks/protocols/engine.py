@@ -95,14 +95,16 @@ def play(plan: Plan, truth: FixedTruth, policy: Policy, shift: float, seed: int,
     """
     problem = plan.problem
     reads = policy.traits.reads_data
-    episodes = Episodes(problem, size, None, truth, unread=not reads)
+    episodes = Episodes(problem, size, None, truth, unread=not reads, look_up=False)
     episodes.seed(episode_streams(seed, start, size))
     episodes.restart()
     beliefs = beliefs_of(policy, episodes) if reads else episodes.beliefs
     beliefs.greet(episodes.beliefs.context)
     enrolled = np.empty((size, problem.horizon), ENROLLED)
     monitor = Monitor(plan, enrolled, shift)
-    step = episodes.code(_step_reading if reads else _step_unread, np.zeros(size, np.int64), enrolled)
+    step = episodes.code(
+        _step_reading if reads else _step_unread, episodes.simulation, np.zeros(size, np.int64), enrolled
+    )
     state = None
     with lending(policy, policy_rng(seed, start)) as rng:
         for patient in range(problem.horizon):

@@ -51,9 +51,9 @@ def measure() -> Iterator[Row]:
     """The rows of this topic."""
     yield single_env("trial", at_least=3)
     yield single_env("paper-exponential", at_least=0.5)
-    yield vector_env("trial", 64, at_least=2)
-    yield vector_env("trial", 1024, at_least=1)
-    yield vector_env("bernoulli", 1024, at_least=2)
-    yield vector_env("bernoulli", 16384, at_least=1.5)
+    yield vector_env("trial", 64, at_least=4)
+    yield vector_env("trial", 1024, at_least=2)
+    yield vector_env("bernoulli", 1024, at_least=4)
+    yield vector_env("bernoulli", 16384, at_least=2.5)
     yield from solver("bernoulli", 400, at_least=2, most_gb=1)
     yield from solver("trial", 16, at_least=1, most_gb=2)

@@ -44,7 +44,7 @@ def measure() -> Iterator[Row]:
         6,
     )
     detail = f"{1e9 / ours:.0f} ns a decision against {1e9 / plain:.0f}"
-    yield Row("compare, Thompson on bernoulli", ours / plain, "x numpy_thompson", at_least=1, detail=detail)
+    yield Row("compare, Thompson on bernoulli", ours / plain, "x numpy_thompson", at_least=1.5, detail=detail)
 
     problem = Problem.named("trial")
     myopic = compare(problem, lineup(problem, ["myopic"])).table.iloc[0]

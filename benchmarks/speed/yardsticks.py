@@ -140,11 +140,11 @@ def env_rate(env: gym.Env[Any, Any], steps: int = 100_000) -> float:
 
 
 def vector_rate(envs: gym.vector.VectorEnv[Any, Any, Any], calls: int = 600) -> float:
-    """Sub-environment steps a second under random actions."""
+    """Sub-environment steps a second under random actions, in episodes that are new each time."""
     actions = np.random.default_rng(0).integers(0, 2, (calls, envs.num_envs))
 
     def work() -> None:
-        envs.reset(seed=0)
+        envs.reset()
         for batch in actions:
             envs.step(batch)
 

@@ -49,7 +49,13 @@ class Configurable:
         if isinstance(truth, Iterable) and not isinstance(truth, str | Mapping | TrialData):
             truth = list(truth)
         self.episodes = Episodes(
-            problem, choices.size, choices.observation, truth, choices.history, scale=choices.scale
+            problem,
+            choices.size,
+            choices.observation,
+            truth,
+            choices.history,
+            scale=choices.scale,
+            look_up=choices.size > 1,
         )
         self.shaping = Shaping(problem) if choices.shaped else None
         self._given_truth = truth

@@ -90,7 +90,7 @@ class BanditEnv(Configurable, gym.Env[Observations, Any]):
         self._n_arms = episodes.problem.n_arms
         self._width = episodes.width
         self._simulation = episodes.simulation
-        self._step = episodes.code(step_first, 0, np.empty(self._width, np.float32))
+        self._step = episodes.code(step_first, episodes.simulation, 0, np.empty(self._width, np.float32))
         calendar = episodes.beliefs.calendar
         self._dates = calendar.dates if isinstance(calendar, Staggered) else None
         self._contexts = episodes.beliefs.model.arriving_contexts(episodes.beliefs.stats)

@@ -9,13 +9,16 @@ drop-out time, and 3j + 2 for the j-th part of its truth.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.distributions.laws import Law
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.compiled import GENERIC, with_default
 from bsbandit_env.support.streams import Key
+
+if TYPE_CHECKING:
+    from bsbandit_env.models.grid.model import GridModel
 
 
 class World(Protocol):
@@ -62,6 +65,8 @@ class TruthModel(ABC):
     longest: float
     #: Whether the true means differ from patient to patient.
     varies: bool = False
+    #: The prior that it draws from, if that is on grids so short that a pull's outcome can be looked up.
+    short_grids: "GridModel | None" = None
 
     @abstractmethod
     def world(self, rows: int) -> World:

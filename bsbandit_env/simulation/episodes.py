@@ -16,9 +16,12 @@ from bsbandit_env.distributions.laws import Law
 from bsbandit_env.distributions.plan import StudyPlan
 from bsbandit_env.models.changing.schedule import fixed_or_scheduled
 from bsbandit_env.models.fixed import FixedTruth
+from bsbandit_env.models.grid.truth import DrawingRoom
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.problems.trial_data import TrialData
-from bsbandit_env.simulation.observations import Observer
+from bsbandit_env.simulation.lookup_step import CHUNK, Lookup, restart_by_lookup, step_by_lookup
+from bsbandit_env.simulation.lookup_tables import new_lookup
+from bsbandit_env.simulation.observations import Observer, observe_all
 from bsbandit_env.simulation.step import (
     ARMS,
     BEGUN,
@@ -104,10 +107,12 @@ class Episodes:
         history: Whether to log every patient, and not only those who may still be awaited.
         unread: Whether the data will never be read, so that the log need not hold those who are awaited.
         scale: What the "last" mode divides times by, in place of the problem's own scale.
+        look_up: Whether `step` may go by tables, where the grids are short. Not if other kernels step the batch.
 
     Attributes:
         beliefs: What a policy may know of the episodes.
         simulation: That and their hidden side, as kernels take them.
+        lookup: The same as `step_by_lookup` takes them, or None if the general step is taken.
     """
 
     def __init__(
@@ -119,6 +124,7 @@ class Episodes:
         history: bool = False,
         unread: bool = False,
         scale: float | None = None,
+        look_up: bool = True,
     ) -> None:
         self.problem = problem
         self.size = size
@@ -141,17 +147,27 @@ class Episodes:
             calendar=self.beliefs.calendar,
             layout=self.observer.layout,
         )
+        self.lookup = self._new_lookup() if look_up and not timing else None
         self._everyone = np.ones(size, dtype=np.bool_)
         self._code: dict[Any, Any] = {}
         self._threads: dict[int, Threads] = {}
+
+    def _new_lookup(self) -> Lookup | None:
+        model = self.truth_model.short_grids
+        if model is None:
+            return None
+        first = np.empty(0, np.float32)
+        if self.width and self.observer.mode != "last":
+            first = self.observer(Beliefs(model, 1))[0]
+        return new_lookup(model, self.simulation, first)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_code": {}, "_threads": {}}
 
     def code(self, function: Any, *example: Any) -> Any:
-        """A kernel's machine code for this simulation and arguments of exactly the example's types."""
+        """A kernel's machine code for arguments of exactly the example's types."""
         if function not in self._code:
-            self._code[function] = typed_like(function, self.simulation, *example)
+            self._code[function] = typed_like(function, *example)
         return self._code[function]
 
     def seed(self, streams: Any, rows: Any = slice(None)) -> None:
@@ -167,8 +183,24 @@ class Episodes:
         """Begin the next episode of the marked rows (all by default), and observe every row."""
         rows = self._everyone if rows is None else np.ascontiguousarray(rows, dtype=np.bool_)
         out = np.empty((self.size, self.width), dtype=np.float32)
-        self.code(restart_rows, self._everyone, out)(self.simulation, rows, out)
+        if self.lookup:
+            self._restart_by_lookup(self.lookup, rows, out)
+        else:
+            self.code(restart_rows, self.simulation, self._everyone, out)(self.simulation, rows, out)
         return out
+
+    def _restart_by_lookup(self, lookup: Lookup, rows: Bools, out: Observations) -> None:
+        room = DrawingRoom(np.empty(CHUNK, np.uint64), np.empty(CHUNK), np.empty((2, CHUNK)))
+        self.code(restart_by_lookup, lookup, self._everyone, room)(lookup, rows, room)
+        if lookup.observations.size:
+            out[:] = lookup.observations
+        elif self.width:
+            self._observe(out)
+
+    def _observe(self, out: Observations) -> None:
+        sim = self.simulation
+        arguments = sim.calendar, sim.layout, sim.ledger, sim.stats, out
+        self.code(observe_all, *arguments)(*arguments)
 
     def _as_array(self, actions: ArrayLike) -> Ints:
         arms = np.asarray(actions)
@@ -192,20 +224,34 @@ class Episodes:
         size = self.size
         observations = np.empty((size, self.width), _FLOAT32)
         step = Step(observations, np.empty(size), np.empty(size, _BOOL), np.empty(size), np.empty(size, _BOOL))
-        run = self.code(step_rows, arms, True, step, 0, 0)
-        if size < 2 * _THREAD_ROWS and run(self.simulation, arms, restart_ended, step, 0, size):
-            return step
+        lookup = self.lookup
+        batch = lookup or self.simulation
+        run = self.code(step_by_lookup if lookup else step_rows, batch, arms, True, step, 0, 0)
+        ended = run(batch, arms, restart_ended, step, 0, size) if size < 2 * _THREAD_ROWS else -1
+        if ended < 0:
+            self._require_running(arms, restart_ended)
+            ended = sum(self._on_threads(run, batch, arms, restart_ended, step))
+        if lookup and ended:
+            self._restart_by_lookup(lookup, lookup.ended, observations)
+        elif lookup and self.width > lookup.first_observation.size:
+            self._observe(observations)
+        return step
+
+    def _require_running(self, arms: Ints, restart_ended: bool) -> None:
+        """Say why a step is refused, if it is."""
         self.as_arms(arms)
         if not restart_ended and self.beliefs.clock.max() == self.problem.horizon:
             raise episode_over()
+
+    def _on_threads(self, run: Any, *arguments: Any) -> list[int]:
+        """`run(*arguments, start, end)` for each thread's share of the rows."""
         # Starting threads would take as long as the step, so they are kept; a forked process has lost them.
         if os.getpid() not in self._threads:
             self._threads = {os.getpid(): Threads()}
         threads = self._threads[os.getpid()]
-        parts = min(threads.count, size // _THREAD_ROWS)
-        cuts = pairwise(size * part // parts for part in range(parts + 1))
-        threads.run(run, [(self.simulation, arms, restart_ended, step, *rows) for rows in cuts])
-        return step
+        parts = min(threads.count, self.size // _THREAD_ROWS)
+        cuts = pairwise(self.size * part // parts for part in range(parts + 1))
+        return threads.run(run, [(*arguments, *rows) for rows in cuts])
 
     def true_means(self) -> Floats:
         """The mean payoff of each row's true arms, for its next patient."""

@@ -157,7 +157,8 @@ def _observe_staggered(
 
 
 @kernel
-def _observe_all(calendar: Calendar, layout: Layout, ledger: Ledger, stats: Stats, out: Observations) -> None:
+def observe_all(calendar: Calendar, layout: Layout, ledger: Ledger, stats: Stats, out: Observations) -> None:
+    """`observe` every row."""
     observe(calendar, layout, ledger, stats, range(out.shape[0]), out)
 
 
@@ -241,7 +242,7 @@ class Observer:
                 "these beliefs await other patients than the problem's observations show; use its accrual and follow_up"
             )
         out = np.empty((len(beliefs), self.width), dtype=np.float32)
-        _observe_all(beliefs.calendar, self.layout, beliefs.ledger, beliefs.stats, out)
+        observe_all(beliefs.calendar, self.layout, beliefs.ledger, beliefs.stats, out)
         counted = beliefs.model.counted
         if self.mode != "last" and counted is not None and beliefs.final()[0].arms.size > counted.arms.size:
             raise ValueError(

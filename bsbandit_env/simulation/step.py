@@ -28,7 +28,7 @@ from bsbandit_env.models.posterior import Stats
 from bsbandit_env.models.truth import World, arrive, begin, lifetime, true_mean
 from bsbandit_env.simulation.observations import Layout, observe
 from bsbandit_env.support.arrays import Bools, Floats, Ints, Observations
-from bsbandit_env.support.compiled import GENERIC, implements, inline, kernel, natural
+from bsbandit_env.support.compiled import GENERIC, implements, inline, kernel, natural, subroutine
 from bsbandit_env.support.streams import derive, uniform_at
 
 #: The columns of `Simulation.keys`: a row's stream, its episodes so far, the latest's key, and its arms' keys.
@@ -88,23 +88,41 @@ def next_patient(sim: Simulation, row: int) -> None:
 
 
 @inline
+def next_keys(keys: NDArray[np.uint64], row: int) -> None:
+    """Give a row the keys of the next episode in its stream."""
+    episode = derive(keys[row, STREAM], keys[row, BEGUN])
+    keys[row, BEGUN] += np.uint64(1)
+    keys[row, EPISODE] = episode
+    for arm in range(keys.shape[1] - ARMS):
+        keys[row, ARMS + arm] = derive(episode, arm)
+
+
+@inline
 def restart(sim: Simulation, row: int) -> None:
     """Begin a row's next episode."""
-    episode = derive(sim.keys[row, STREAM], sim.keys[row, BEGUN])
-    sim.keys[row, BEGUN] += np.uint64(1)
-    sim.keys[row, EPISODE] = episode
-    for arm in range(sim.world.n_arms):
-        sim.keys[row, ARMS + arm] = derive(episode, arm)
+    next_keys(sim.keys, row)
     sim.owed[row] = 0.0
-    begin(sim.world, row, episode)
+    begin(sim.world, row, sim.keys[row, EPISODE])
     forget(sim.ledger, sim.stats, row)
     reopen(sim.calendar, row)
     next_patient(sim, row)
 
 
 @inline
+def shown_of(life: float, censoring: float) -> tuple[float, bool]:
+    """min(X, C), and whether that is a censoring. An event that ties with C is seen."""
+    return min(life, censoring), life > censoring
+
+
+@inline
+def unseen_of(life: float, censoring: float, limit: float) -> float:
+    """The time up to `limit` that is paid and that censoring hides: min(X, limit) - min(X, C)."""
+    return min(life, limit) - min(life, censoring)
+
+
+@inline
 def assign(sim: Simulation, row: int, arm: int) -> None:
-    """Give a row's next patient an arm, and draw X and C. Censoring hides discount * (min(X, limit) - min(X, C))."""
+    """Give a row's next patient an arm, and draw X and C."""
     rules = sim.rules
     nth = sim.ledger.pulls[row, arm]
     key = sim.keys[row, natural(ARMS + arm)]
@@ -115,7 +133,7 @@ def assign(sim: Simulation, row: int, arm: int) -> None:
         censoring = min(invert(rules.dropout, law, uniform_at(key, 3 * nth + 1)), censoring)
     if rules.unseen_limit:
         discount = rules.discounts[natural(sim.ledger.clock[row])]
-        sim.owed[row] += discount * (min(life, rules.unseen_limit) - min(life, censoring))
+        sim.owed[row] += discount * unseen_of(life, censoring, rules.unseen_limit)
     hidden = sim.hidden[enrol(sim.ledger, sim.stats, row, arm)]
     hidden["lifetime"] = life
     hidden["censoring"] = censoring
@@ -135,8 +153,7 @@ def _advance_immediate(calendar: Immediate, sim: Simulation, row: int) -> tuple[
     latest = natural(sim.ledger.clock[row] - 1)
     at = place(sim.ledger.log, row, latest)
     hidden = sim.hidden[at]
-    time = min(hidden["lifetime"], hidden["censoring"])
-    censored = hidden["lifetime"] > hidden["censoring"]
+    time, censored = shown_of(hidden["lifetime"], hidden["censoring"])
     show_final(sim.ledger, sim.stats, row, at, time, censored)
     return sim.rules.discounts[latest] * time, time, censored
 
@@ -159,12 +176,11 @@ def _show_at_age(calendar: Staggered, sim: Simulation, row: int, number: int, ag
     """Show a patient at an age v: final if min(X, C) <= v, and else pending. Returns the time shown."""
     at = place(sim.ledger.log, row, number)
     hidden = sim.hidden[at]
-    end = min(hidden["lifetime"], hidden["censoring"])
+    end, censored = shown_of(hidden["lifetime"], hidden["censoring"])
     if end <= age + ROUNDING * calendar.dates[row]["read_at"]:
-        status = CENSORED if hidden["lifetime"] > hidden["censoring"] else EVENT
-        show(calendar, sim.ledger, sim.stats, row, number, end, status)
+        show(calendar, sim.ledger, sim.stats, row, number, end, CENSORED if censored else EVENT)
         sim.due[at] = math.inf
-        return end  # type: ignore[no-any-return]
+        return end
     show(calendar, sim.ledger, sim.stats, row, number, max(age, 0.0), PENDING)
     followed = calendar.followed[at]
     sim.due[at] = followed["entry"] + calendar.timing.lag + min(followed["until"], end)
@@ -299,19 +315,25 @@ def _step_some(sim: Simulation, actions: Ints, rows: range, step: Step) -> None:
         observe(sim.calendar, sim.layout, sim.ledger, sim.stats, rows, step.observations)
 
 
-@kernel
-def step_rows(sim: Simulation, actions: Ints, restart_ended: bool, step: Step, start: int, end: int) -> bool:
-    """Step rows `start` to `end - 1`. Returns False, with nothing changed, for a bad action or an ended row."""
+@subroutine
+def refuses(clock: Ints, horizon: int, actions: Ints, n_arms: int, restart_ended: bool) -> bool:
+    """Whether a running row has a bad action, or a row has ended and may not restart."""
     refused = False
-    for row in range(natural(start), end):
-        ended = sim.ledger.clock[row] == sim.rules.discounts.size
-        bad = (actions[row] < 0) | (actions[row] >= sim.world.n_arms)
-        refused |= (not restart_ended) if ended else bad
-    if refused:
-        return False
+    for row in range(clock.size):
+        bad = (actions[row] < 0) | (actions[row] >= n_arms)
+        refused |= (not restart_ended) if clock[row] == horizon else bad
+    return refused
+
+
+@kernel
+def step_rows(sim: Simulation, actions: Ints, restart_ended: bool, step: Step, start: int, end: int) -> int:
+    """Step rows `start` to `end - 1`. Returns 0, or -1 with nothing changed if it `refuses`."""
+    clock = sim.ledger.clock[start:end]
+    if refuses(clock, sim.rules.discounts.size, actions[start:end], sim.world.n_arms, restart_ended):
+        return -1
     for first in range(start, end, _CACHED_ROWS):
         _step_some(sim, actions, range(natural(first), min(first + _CACHED_ROWS, end)), step)
-    return True
+    return 0
 
 
 @kernel

@@ -26,6 +26,11 @@ OPTIONS: dict[Callable[..., Any], dict[str, Any]] = {}
 IMPLEMENTATIONS: defaultdict[type, list[tuple[Callable[..., Any], Callable[..., Any]]]] = defaultdict(list)
 
 
+def cache_root() -> Path:
+    """The folder for all that can be computed again: `BSBANDIT_CACHE`, or else the user's cache folder."""
+    return Path(os.environ.get("BSBANDIT_CACHE") or user_cache_path("bsbandit-env")).expanduser()
+
+
 def cache_folder(function: Callable[..., Any], signature: tuple[Any, ...], processor: object) -> Path:
     """Make the folder for one kernel's machine code.
 
@@ -38,10 +43,8 @@ def cache_folder(function: Callable[..., Any], signature: tuple[Any, ...], proce
         OSError: The folder cannot be written.
         RuntimeError: The user has no home folder.
     """
-    chosen = os.environ.get("BSBANDIT_CACHE")
-    root = Path(chosen or user_cache_path("bsbandit-env")).expanduser()
     compiler = (numba.__version__, np.__version__, str(processor), str(numba.config.OPT), numba.config.BOUNDSCHECK)
-    folder = root / f"{function.__name__.strip('_')}-{fingerprint((function, signature, compiler))}"
+    folder = cache_root() / f"{function.__name__.strip('_')}-{fingerprint((function, signature, compiler))}"
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
     return folder

@@ -16,7 +16,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.sigutils import normalize_signature
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from bsbandit_env.support.compile_cache import IMPLEMENTATIONS, OPTIONS, cache_folder
 
@@ -24,8 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 GENERIC = "a generic function runs only inside kernels"
 
-_PLAIN = {"_nrt": False, "error_model": "numpy"}
-_INLINE = {"forceinline": True, **_PLAIN}
+# A callee inherits "forceinline" from its caller unless it is given.
+_PLAIN = {"_nrt": False, "error_model": "numpy", "forceinline": False}
+_INLINE = _PLAIN | {"forceinline": True}
 _REORDER = {"contract", "reassoc", "nsz", "nnan"}
 
 # numba unloads machine code when the function that compiled it is collected.
@@ -105,6 +106,28 @@ def subroutine(function: Function) -> Function:
     """A piece of a kernel that is too long to copy into each caller."""
     OPTIONS[function] = _PLAIN
     return cast(Function, register_jitable(**_PLAIN)(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _forbid_inlining(_: Any) -> Any:
+    def mark(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return numba.types.none(), mark
+
+
+def tight_loop(function: Function) -> Function:
+    """A short loop that is never copied into its caller, where it would lack registers and take twice as long."""
+    body = inline(function)
+
+    def apart(*arguments: Any) -> Any:
+        _forbid_inlining()
+        return body(*arguments)
+
+    # Machine code from different processes is linked by name.
+    apart.__qualname__ = f"{function.__module__}.{function.__qualname__}_apart"
+    return cast(Function, subroutine(apart))
 
 
 def summing(function: Function) -> Function:

@@ -9,6 +9,7 @@ import math
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.compiled import inline, subroutine
@@ -17,6 +18,7 @@ Key: TypeAlias = np.uint64
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _ULP = 2.0**-52
+_JOHNK = 0.6  # below this product of a beta law's parameters, Johnk's method seldom rejects
 
 
 def new_key(rng: np.random.Generator) -> Key:
@@ -25,9 +27,15 @@ def new_key(rng: np.random.Generator) -> Key:
 
 
 @inline
+def skip(key: Key, count: int) -> Key:
+    """The stream without its first `count` numbers."""
+    return key + np.uint64(count) * _STEP
+
+
+@inline
 def derive(key: Key, index: int) -> Key:
     """The `index`-th number of a stream, fit to be the key of another."""
-    z = key + (np.uint64(index) + np.uint64(1)) * _STEP
+    z = skip(key, index) + _STEP
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -138,26 +146,39 @@ def _gamma(shape: float, state: Key) -> tuple[float, Key]:
             return d * v, state
 
 
-@subroutine
-def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
-    """A Beta(a, b) draw. `mean` is a / (a + b), which outlives a and b when they underflow."""
-    if a == 1 and b == 1:
-        return uniform(state)
-    if a + b < 1e-100:
-        u, state = uniform(state)
-        return 1.0 if u < mean else 0.0, state
-    while a * b < 0.6:
-        # Johnk's method (1964), which seldom rejects here. Its powers underflow, so their ratio is taken in logarithms.
+@inline
+def _johnk_share(x: float, y: float, odds: float) -> tuple[float, bool]:
+    """exp(-x) / (exp(-x) + exp(-y)), and whether that sum is at most 1. `odds` is exp(-|x - y|).
+
+    For x = Exp(1) / a and y = Exp(1) / b, the shares that pass are Beta(a, b) (Johnk, 1964).
+    """
+    least = min(x, y)
+    # The test is least >= log(1 + odds). Two of that logarithm's Taylor sums enclose it, and nearly always decide.
+    below = odds * (1 - odds * (1 / 2 - odds * (1 / 3 - odds / 4)))
+    passes = least >= below + odds**5 / 5
+    if (least >= below) & (not passes):
+        passes = least >= math.log1p(odds)
+    return (1.0 if x < y else odds) / (1 + odds), passes
+
+
+@inline
+def _johnk(a: float, b: float, state: Key) -> tuple[float, Key]:
+    while True:
         x, state = exponential(state)
         y, state = exponential(state)
-        x /= a
-        y /= b
-        odds = math.exp(-abs(x - y))
-        # The test is exp(-x) + exp(-y) <= 1, and log(1 + odds) <= odds.
-        if min(x, y) >= odds or min(x, y) >= math.log1p(odds):
-            return (1.0 if x < y else odds) / (1 + odds), state
-    x, state = _gamma(a if a >= 1 else a + 1, state)
-    y, state = _gamma(b if b >= 1 else b + 1, state)
+        share, passes = _johnk_share(x / a, y / b, math.exp(-abs(x / a - y / b)))
+        if passes:
+            return share, state
+
+
+@inline
+def _raised(shape: float) -> float:
+    return shape if shape >= 1 else shape + 1
+
+
+@inline
+def _share(a: float, b: float, x: float, y: float, state: Key) -> tuple[float, Key]:
+    """Gamma(a) / (Gamma(a) + Gamma(b)), from draws x and y of the `_raised` shapes."""
     if a >= 1 and b >= 1:
         return x / (x + y), state
     # Gamma(a) is Gamma(a + 1) * U^(1/a); the power underflows, so it is kept as a logarithm.
@@ -169,3 +190,63 @@ def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
         e, state = exponential(state)
         log_odds -= e / b
     return x / (x + y * math.exp(log_odds)), state
+
+
+@subroutine
+def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
+    """A Beta(a, b) draw. `mean` is a / (a + b), which outlives a and b when they underflow."""
+    if a == 1 and b == 1:
+        return uniform(state)
+    if a + b < 1e-100:
+        u, state = uniform(state)
+        return 1.0 if u < mean else 0.0, state
+    if a * b < _JOHNK:
+        return _johnk(a, b, state)
+    x, state = _gamma(_raised(a), state)
+    y, state = _gamma(_raised(b), state)
+    return _share(a, b, x, y, state)
+
+
+@subroutine
+def _gammas(shape: float, states: NDArray[np.uint64], out: Floats) -> None:
+    for i in range(out.size):
+        out[i], states[i] = _gamma(shape, states[i])
+
+
+@subroutine
+def _exponentials(rate: float, states: NDArray[np.uint64], out: Floats) -> None:
+    for i in range(out.size):
+        draw, states[i] = exponential(states[i])
+        out[i] = draw / rate
+
+
+@subroutine
+def _johnks(a: float, b: float, states: NDArray[np.uint64], room: Floats, out: Floats) -> None:
+    """Every first try together, and then the few that failed."""
+    y = room[0][: out.size]
+    odds = room[1][: out.size]
+    _exponentials(a, states, out)
+    _exponentials(b, states, y)
+    for i in range(out.size):
+        odds[i] = math.exp(-abs(out[i] - y[i]))
+    for i in range(out.size):
+        share, passes = _johnk_share(out[i], y[i], odds[i])
+        out[i] = share if passes else -1.0
+    for i in range(out.size):
+        if out[i] < 0:
+            out[i] = _johnk(a, b, states[i])[0]
+
+
+@subroutine
+def betas(a: float, b: float, mean: float, states: NDArray[np.uint64], room: Floats, out: Floats) -> None:
+    """The `beta` of each state, in short loops whose turns the processor can overlap. `room` has two rows."""
+    if a + b < 1e-100 or (a == 1 and b == 1):
+        for i in range(out.size):
+            out[i] = beta(a, b, mean, states[i])[0]
+    elif a * b < _JOHNK:
+        _johnks(a, b, states, room, out)
+    else:
+        _gammas(_raised(a), states, out)
+        _gammas(_raised(b), states, room[0][: out.size])
+        for i in range(out.size):
+            out[i] = _share(a, b, out[i], room[0, i], states[i])[0]

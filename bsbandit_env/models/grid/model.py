@@ -83,19 +83,19 @@ class GridModel(FiniteModel):
         self.codes[arms, self.slots[arms, codes]] = codes
         self.outcomes = self._outcomes_of(arms, codes)
         # A cut grid can grow to cover a far observation, and the layout of an observation must not.
-        self._entries: Ints = np.full(possible.shape, -1)
+        self.entries: Ints = np.full(possible.shape, -1)
         if not self.can_grow and arms.size <= max(SHORT_GRID * self.n_arms, 3 * self.horizon):
             self.counted = self.outcomes
-            self._entries[arms, codes] = np.arange(arms.size)
+            self.entries[arms, codes] = np.arange(arms.size)
 
     def _outcomes_of(self, arms: Ints, codes: Ints) -> Outcomes:
         times = np.where(codes > 0, self.points[arms, (codes - 1) // 2, grid.TIME], 0.0)
         return Outcomes(arms, times, codes % 2 == 0)
 
     def stats(self, rows: int) -> grid.GridStats:
-        tables = grid.GridTables(self.points, self.sizes, self.spans, self.slots, self._entries, 1 / self.horizon)
+        tables = grid.GridTables(self.points, self.sizes, self.spans, self.slots, self.entries, 1 / self.horizon)
         counts = np.zeros((rows, *self.slots.shape), dtype=np.int32)
-        shown = np.zeros((rows, self._entries.max() + 1), dtype=np.float32)
+        shown = np.zeros((rows, self.entries.max() + 1), dtype=np.float32)
         touched = np.tile(np.where(self.sizes <= grid.SHORT, self.sizes, 0), (rows, 1))
         return grid.GridStats(self.n_arms, tables, counts, shown, touched)
 

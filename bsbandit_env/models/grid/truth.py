@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.arms.hazard import draw_survival
@@ -12,8 +13,8 @@ from bsbandit_env.models import truth
 from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SHORT, SURVIVAL, TAIL_MEAN, TIME, still_uncertain
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.compiled import implements, inline, natural
-from bsbandit_env.support.streams import Key, derive, uniform_at
+from bsbandit_env.support.compiled import implements, inline, natural, subroutine
+from bsbandit_env.support.streams import Key, betas, derive, uniform_at
 
 
 class GridWorld(NamedTuple):
@@ -24,6 +25,14 @@ class GridWorld(NamedTuple):
     levels: Floats
     #: How many of them have been drawn.
     drawn: Ints
+
+
+class DrawingRoom(NamedTuple):
+    """Working room for `draw_levels`, with an entry for each row. `spare` has two such lists."""
+
+    states: NDArray[np.uint64]
+    draws: Floats
+    spare: Floats
 
 
 @inline
@@ -45,6 +54,25 @@ def _begin(world: GridWorld, row: int, episode: Key) -> None:
         if world.n_arms * world.spans[arm] <= 2 * SHORT:
             for j in range(world.spans[arm]):
                 _level(world, row, arm, derive(episode, arm), j)
+
+
+@subroutine
+def draw_levels(world: GridWorld, rows: slice, arm: int, keys: NDArray[np.uint64], room: DrawingRoom) -> None:
+    """Every `_level` of an arm in some rows, which have these keys. It is quickest a point at a time."""
+    levels = world.levels[rows]
+    survivals = room.draws[: keys.size]
+    for j in range(world.spans[arm]):
+        point = world.points[arm, j]
+        for i in range(keys.size):
+            room.states[i] = derive(keys[i], 3 * j + 2)
+            survivals[i] = 0.0
+        if point[SURVIVAL]:
+            betas(point[BETA], point[ALPHA], point[SURVIVAL], room.states, room.spare, survivals)
+        for i in range(keys.size):
+            levels[i, arm, j] = survivals[i] * (levels[i, arm, natural(j - 1)] if j else 1.0)
+    drawn = world.drawn[rows]
+    for i in range(keys.size):
+        drawn[i, arm] = world.spans[arm]
 
 
 @implements(truth.forget_arm, GridWorld)
@@ -87,10 +115,12 @@ class GridTruth(truth.TruthModel):
         self._points = model.points
         self._spans = model.spans
         self.longest = model.longest
+        if model.counted is not None and model.sizes.max() <= SHORT and model.spans.max() <= 2 * SHORT:
+            self.short_grids = model
 
     def world(self, rows: int) -> GridWorld:
         n_arms = len(self._arms)
-        levels = np.empty((rows, n_arms, self._spans.max()))
+        levels = np.zeros((rows, n_arms, self._spans.max()))
         return GridWorld(n_arms, self._points, self._spans, levels, np.zeros((rows, n_arms), dtype=np.int64))
 
     def distributions(self, episode: Key, keys: Sequence[Key]) -> tuple[Curve, ...]:
