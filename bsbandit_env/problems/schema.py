@@ -1,4 +1,4 @@
-"""The keys of a problem file, and how they become the arguments of `Problem`. docs/data.md describes them."""
+"""The keys of a problem file, and how they become the arguments of `Problem`. docs/problem-files.md has them."""
 
 from collections.abc import Mapping
 from pathlib import Path

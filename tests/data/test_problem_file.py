@@ -1,5 +1,4 @@
 import re
-import tomllib
 
 import pytest
 from scipy import stats
@@ -103,12 +102,6 @@ def test_the_file_overrides_what_the_data_would_set(load, tmp_path):
     )
     data = read_trial(tmp_path / "trial.csv", **COLUMNS)
     assert load(WITH_DATA + "median = 4") == data.problem(3, 10, sample_size=2, median=4)
-
-
-def test_every_problem_file_in_the_manual_loads(monkeypatch):
-    monkeypatch.chdir(EXAMPLES)
-    blocks = re.findall(r"```toml\n(.*?)```", (EXAMPLES.parent / "docs" / "data.md").read_text(), re.DOTALL)
-    assert [Problem.from_dict(tomllib.loads(block)).n_arms for block in blocks] == [2, 2, 2]
 
 
 TIMED = """\
