@@ -222,7 +222,9 @@ class Beliefs:
     def sample_means(self, rng: np.random.Generator) -> Floats:
         """The mean payoffs of one set of whole distributions, drawn with `rng`; -inf for a closed arm."""
         out = np.empty(self.pulls.shape)
-        draw_all(self.stats, new_key(rng), out)
+        key = new_key(rng)
+        if not self.model.draw_quickly(self.stats, key, out):
+            draw_all(self.stats, key, out)
         out[self.closed] = -np.inf
         return out
 

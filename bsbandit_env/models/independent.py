@@ -6,11 +6,12 @@ from typing import Any
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.distributions.history import Outcomes
+from bsbandit_env.models.continuous.long_trials import LongModel
 from bsbandit_env.models.continuous.model import ContinuousModel
 from bsbandit_env.models.continuous.truth import ContinuousTruth
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.grid.truth import GridTruth
-from bsbandit_env.models.posterior import Setting
+from bsbandit_env.models.posterior import LONG_HORIZON, Setting
 from bsbandit_env.models.prior import Arms, Models
 
 
@@ -29,7 +30,7 @@ class IndependentArms(Arms):
         if all(isinstance(arm, DiscreteArm) for arm in self):
             on_grid = GridModel.of(self, setting)
             return Models(GridTruth(self, on_grid), on_grid)
-        on_mesh = ContinuousModel(self, setting)
+        on_mesh = (LongModel if setting.horizon >= LONG_HORIZON else ContinuousModel)(self, setting)
         return Models(ContinuousTruth(on_mesh), on_mesh)
 
     def after(self, outcomes: Outcomes) -> "IndependentArms":

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 MEAN, SD, NEWS = range(3)
 #: The mark of a patient whom the posterior does not hold yet.
 UNCOUNTED = -1.0
+#: The points of the grid on which a policy looks ahead for a continuous arm.
+COARSE_POINTS = 32
+#: From so many patients on, a model uses the methods that pay in a long trial.
+LONG_HORIZON = 32
 
 
 class Stats(Protocol):
@@ -230,6 +234,14 @@ class PosteriorModel(ABC):
 
     def exact_chance_best(self, stats: Stats, closed: Bools) -> Floats | None:
         """By row, each arm's chance of being the best that is not closed; None where only moments are known."""
+        return None
+
+    def draw_quickly(self, stats: Stats, key: Key, out: Floats) -> bool:
+        """`draw_means` for every row, if the model has a quicker way to do that. Returns whether it has."""
+        return False
+
+    def on_coarse_grid(self, stats: Stats) -> "tuple[FiniteModel, Stats] | None":
+        """`finite(COARSE_POINTS)` and the same observations counted on it, if the stats hold those."""
         return None
 
     def by_component(self, stats: Stats) -> tuple[Floats, Floats] | None:

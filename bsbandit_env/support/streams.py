@@ -128,7 +128,7 @@ def normal(state: Key) -> tuple[float, Key]:
 
 
 @inline
-def _gamma(shape: float, state: Key) -> tuple[float, Key]:
+def gamma(shape: float, state: Key) -> tuple[float, Key]:
     """A gamma draw of shape 1 or more: d * (1 + c * x)^3 for an accepted normal x (Marsaglia and Tsang, 2000)."""
     d = shape - 1 / 3
     c = 1 / math.sqrt(9 * d)
@@ -202,15 +202,15 @@ def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
         return 1.0 if u < mean else 0.0, state
     if a * b < _JOHNK:
         return _johnk(a, b, state)
-    x, state = _gamma(_raised(a), state)
-    y, state = _gamma(_raised(b), state)
+    x, state = gamma(_raised(a), state)
+    y, state = gamma(_raised(b), state)
     return _share(a, b, x, y, state)
 
 
 @subroutine
 def _gammas(shape: float, states: NDArray[np.uint64], out: Floats) -> None:
     for i in range(out.size):
-        out[i], states[i] = _gamma(shape, states[i])
+        out[i], states[i] = gamma(shape, states[i])
 
 
 @subroutine

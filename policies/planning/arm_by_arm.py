@@ -8,7 +8,7 @@ import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.models.finite import FiniteModel
-from bsbandit_env.models.posterior import NEWS, SD
+from bsbandit_env.models.posterior import COARSE_POINTS, NEWS, SD, Stats
 from bsbandit_env.policies.planning import delay
 from bsbandit_env.policies.planning.changes import (
     Changes,
@@ -24,8 +24,6 @@ from bsbandit_env.policies.planning.rivals import Candidates, advantage
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import inline, kernel
-
-_GRID_POINTS = 32  # of the grid that stands for a continuous arm
 
 # These were fitted to exact optima, on other problems than those that `bsbandit speed` measures.
 _DROP_OUT = 0.7  # a weight grows by this power of the pulls that it takes to get one that does not drop out
@@ -187,7 +185,7 @@ class ArmByArm:
     """Each arm's index from its own one-armed problem. Continuous arms get their bonuses from a coarse grid."""
 
     def __init__(self, problem: Problem) -> None:
-        self._grid = problem.model.enumerated or problem.model.finite(_GRID_POINTS)
+        self._grid = problem.model.enumerated or problem.model.finite(COARSE_POINTS)
         outlook = delay.immediate_outlook(problem.n_arms, problem.horizon)
         if problem.timing:
             outlook = delay.outlook(self._news, problem.timing, problem.discounts)
@@ -208,12 +206,17 @@ class ArmByArm:
     def _news(self) -> list[delay.News]:
         return delay.news_by_arm(self._grid)
 
+    def _on_a_grid(self, beliefs: Beliefs) -> tuple[FiniteModel, Stats]:
+        if beliefs.model.enumerated:
+            return beliefs.model.enumerated, beliefs.stats
+        kept = beliefs.model.on_coarse_grid(beliefs.stats)
+        return kept or (self._grid, Beliefs.having_seen(self._grid, *beliefs.seen()).stats)
+
     def indices(self, beliefs: Beliefs, pending: delay.Pending, choice_only: bool) -> Floats:
         """By episode and arm. With `choice_only` the highest are the same, and others may be left too low."""
-        model = beliefs.model.enumerated
-        stats = beliefs.stats if model else Beliefs.having_seen(self._grid, *beliefs.seen()).stats
+        model, stats = self._on_a_grid(beliefs)
         awaited = delay.awaited_pulls(self._news, pending) if pending.arms.size else np.zeros(beliefs.pulls.shape)
         batch = _Batch(stats, beliefs.clock, beliefs.mean.copy(), beliefs.ledger.moments, awaited, choice_only)
         out = np.empty(awaited.shape)
-        _fill_indices(self._rule, batch, Changes.of(model or self._grid), Candidates.of(self._grid.n_arms), out)
+        _fill_indices(self._rule, batch, Changes.of(model), Candidates.of(self._grid.n_arms), out)
         return out

@@ -70,6 +70,14 @@ def landmarks(law: Law, end: float) -> Floats:
     return np.concatenate([[law.low, law.high], early, late, law.stated_jumps])
 
 
+def coefficients(values: Floats) -> Floats:
+    """Those of the polynomial through each row of values at the nodes."""
+    # Taking the first value out keeps a constant exact.
+    found: Floats = (values - values[:, :1]) @ TO_POWERS
+    found[:, 0] += values[:, 0]
+    return found
+
+
 def _roughness(values: Floats) -> Floats:
     return np.asarray(np.abs(values @ _TO_LAST_LEGENDRE))
 
@@ -87,9 +95,7 @@ def _fit(left: Floats, right: Floats, arm: Evaluator, study: Study, scale: float
     intervals[:, moments.RIGHT] = right
     fitted = {moments.RATE: rate, moments.STRENGTH: strength, moments.GAIN: weight, moments.VISIBLE: visible}
     for column, values in fitted.items():
-        # Taking the first value out keeps a constant exact.
-        intervals[:, column : column + moments.TERMS] = (values - values[:, :1]) @ TO_POWERS
-        intervals[:, column] += values[:, 0]
+        intervals[:, column : column + moments.TERMS] = coefficients(values)
     intervals[:, moments.GAIN : moments.VISIBLE] *= width[:, None]
 
     hazard = rate @ WEIGHTS
@@ -98,7 +104,7 @@ def _fit(left: Floats, right: Floats, arm: Evaluator, study: Study, scale: float
     roughness = [
         np.maximum(_roughness(rate), missed) / (1 + hazard),
         _roughness(strength) / (1 + strength.min(axis=1)) * np.minimum(10 * hazard, 1),
-        _roughness(weight * alive) * width / (scale + width * weight.max(axis=1)),
+        _roughness(weight * alive) * width / np.maximum(scale + width * weight.max(axis=1), 1e-300),
         _roughness(visible) * np.minimum(hazard, 1),
     ]
     return intervals, np.max(roughness, axis=0)
@@ -226,6 +232,13 @@ def locate(mesh: Floats, t: Floats) -> tuple[Ints, Floats]:
     left = mesh[j, moments.LEFT]
     width = mesh[j, moments.RIGHT] - left
     return j, np.divide(t - left, width, out=np.ones(t.shape), where=width > 0)
+
+
+def pieces(mesh: Floats, edges: Floats) -> tuple[Ints, Floats, Floats]:
+    """The interval of the piece that ends at each of some edges, which include the mesh's, and its two ends there."""
+    j, high = locate(mesh, edges)
+    continues = np.append(False, j[1:] == j[:-1])
+    return j, np.where(continues, np.append(0.0, high[:-1]), 0.0), high
 
 
 def log_survival(mesh: Floats, t: Floats) -> Floats:

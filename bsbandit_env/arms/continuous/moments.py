@@ -13,13 +13,13 @@ A place in an interval is given as u, the share of it that lies to the left.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from bsbandit_env.arms.hazard import Tail, through, updated
+from bsbandit_env.arms.hazard import through, updated
 from bsbandit_env.support.arrays import Bools, Floats
-from bsbandit_env.support.compiled import inline, kernel, subroutine
+from bsbandit_env.support.compiled import GENERIC, implements, inline, kernel, natural, subroutine
 
 # The columns of a mesh. First the interval's edges.
 LEFT, RIGHT = range(2)
@@ -50,6 +50,42 @@ class Sample(NamedTuple):
     censored: Bools
 
 
+class Moments(NamedTuple):
+    """Those of the mean payoff that is still to come at some time, as in `hazard.Tail`."""
+
+    mean: float
+    variance: float
+    news: float
+
+
+class Step(NamedTuple):
+    """The three equations on one step, at its three stages, each as y' = source - decay * y.
+
+    The mean has the source `gain` and the decay `rate`. The others' sources are their weights times the mean squared.
+    """
+
+    gain: Triple
+    rate: Triple
+    variance_weight: Triple
+    variance_decay: Triple
+    news_weight: Triple
+    news_decay: Triple
+
+
+#: What is carried back through time: `Moments`, or anything else that implements the next two functions.
+State = TypeVar("State")
+
+
+def step_back(state: State, step: Step) -> State:
+    """The state at the start of a step, from that at its end."""
+    raise NotImplementedError(GENERIC)
+
+
+def past_hazard(state: State, seen: float, posterior: Triple) -> State:
+    """The state before a Beta hazard, whose `posterior` is what `hazard.updated` gives, from that after it."""
+    raise NotImplementedError(GENERIC)
+
+
 @inline
 def value_at(intervals: Floats, j: int, column: int, u: float) -> float:
     """The polynomial of interval j whose coefficients start at `column`, at u. It is never below 0."""
@@ -60,9 +96,9 @@ def value_at(intervals: Floats, j: int, column: int, u: float) -> float:
 
 
 @inline
-def tail_at(intervals: Floats, j: int) -> Tail:
+def tail_at(intervals: Floats, j: int) -> Moments:
     """The prior's moments at the left edge of interval j."""
-    return intervals[j, TAIL_MEAN], intervals[j, TAIL_VARIANCE], intervals[j, TAIL_NEWS]
+    return Moments(intervals[j, TAIL_MEAN], intervals[j, TAIL_VARIANCE], intervals[j, TAIL_NEWS])
 
 
 @inline
@@ -73,7 +109,7 @@ def share_of(intervals: Floats, j: int, time: float) -> float:
 
 
 @inline
-def _radau_step(start: float, source: Triple, decay: Triple) -> Triple:
+def radau_step(start: float, source: Triple, decay: Triple) -> Triple:
     """The solution of y' = source - decay * y with y(0) = start, at the three stages, of which the last is 1.
 
     It solves (S + diag(decay)) y = source + S 1 start, where S gives the slopes of the collocation polynomial.
@@ -110,34 +146,57 @@ def _coefficients(intervals: Floats, j: int, u: float, width: float, at_risk: in
     return rate, k, width * value_at(intervals, j, GAIN, u), value_at(intervals, j, VISIBLE, u)
 
 
-@subroutine
-def _step_back(intervals: Floats, j: int, low: float, high: float, at_risk: int, tail: Tail) -> Tail:
-    """The moments at u = `low` from those at u = `high`: one step of the three equations at the top of this file."""
+@inline
+def _step(intervals: Floats, j: int, low: float, high: float, at_risk: int) -> Step:
+    """The equations at the top of this file, from u = `high` back to `low`."""
     width = high - low
     rate0, k0, w0, visible0 = _coefficients(intervals, j, high - _STAGES[0] * width, width, at_risk)
     rate1, k1, w1, visible1 = _coefficients(intervals, j, high - _STAGES[1] * width, width, at_risk)
     rate2, k2, w2, visible2 = _coefficients(intervals, j, low, width, at_risk)
-    mean0, mean1, mean2 = _radau_step(tail[0], (w0, w1, w2), (rate0, rate1, rate2))
-
-    source = (rate0 * k0 * mean0 * mean0, rate1 * k1 * mean1 * mean1, rate2 * k2 * mean2 * mean2)
-    decay = (rate0 * (2 - k0), rate1 * (2 - k1), rate2 * (2 - k2))
-    variance = _radau_step(tail[1], source, decay)[2]
-
-    source = (source[0] * k0 * visible0, source[1] * k1 * visible1, source[2] * k2 * visible2)
-    decay = (rate0 * (3 - 2 * k0), rate1 * (3 - 2 * k1), rate2 * (3 - 2 * k2))
-    news = _radau_step(tail[2], source, decay)[2]
-    return mean2, max(variance, 0.0), max(news, 0.0)
+    return Step(
+        (w0, w1, w2),
+        (rate0, rate1, rate2),
+        (rate0 * k0, rate1 * k1, rate2 * k2),
+        (rate0 * (2 - k0), rate1 * (2 - k1), rate2 * (2 - k2)),
+        (rate0 * k0 * k0 * visible0, rate1 * k1 * k1 * visible1, rate2 * k2 * k2 * visible2),
+        (rate0 * (3 - 2 * k0), rate1 * (3 - 2 * k1), rate2 * (3 - 2 * k2)),
+    )
 
 
 @inline
-def _through_edge(intervals: Floats, j: int, events: int, passed: int, tail: Tail) -> Tail:
-    """The moments before the right edge of interval j, whose hazard is Beta(alpha + events, beta + passed)."""
+def product(first: Triple, second: Triple) -> Triple:
+    """The product of two functions."""
+    return first[0] * second[0], first[1] * second[1], first[2] * second[2]
+
+
+@implements(step_back, Moments)
+def _moments_step_back(after: Moments, step: Step) -> Moments:
+    mean = radau_step(after.mean, step.gain, step.rate)
+    variance = radau_step(after.variance, product(product(step.variance_weight, mean), mean), step.variance_decay)[2]
+    news = radau_step(after.news, product(product(step.news_weight, mean), mean), step.news_decay)[2]
+    return Moments(mean[2], max(variance, 0.0), max(news, 0.0))
+
+
+@implements(past_hazard, Moments)
+def _moments_past_hazard(after: Moments, seen: float, posterior: Triple) -> Moments:
+    hazard, survival, total = posterior
+    return Moments(*through(0.0, seen, hazard, survival, total, (after.mean, after.variance, after.news)))
+
+
+@subroutine
+def _across(state: State, intervals: Floats, j: int, low: float, high: float, at_risk: int) -> State:
+    """The state at u = `low` in interval j, from that at u = `high`."""
+    return step_back(state, _step(intervals, j, low, high, at_risk))
+
+
+@inline
+def _through_edge(state: State, intervals: Floats, j: int, events: int, passed: int) -> State:
+    """The state before the right edge of interval j, whose hazard is Beta(alpha + events, beta + passed)."""
     if events == 0 and intervals[j, HAZARD] == 0:
-        return tail
-    hazard, survival, total = updated(
-        intervals[j, ALPHA], intervals[j, BETA], intervals[j, HAZARD], intervals[j, SURVIVAL], events, passed
-    )
-    return through(0.0, intervals[j, SEEN], hazard, survival, total, tail)
+        return state
+    alpha = intervals[j, ALPHA]
+    posterior = updated(alpha, intervals[j, BETA], intervals[j, HAZARD], intervals[j, SURVIVAL], events, passed)
+    return past_hazard(state, intervals[j, SEEN], posterior)
 
 
 @kernel
@@ -145,11 +204,24 @@ def fill_tails(intervals: Floats, variance_cut: float) -> None:
     """Complete the TAIL columns, given those of the last row. Hazards past the time `variance_cut` add no variance."""
     tail = tail_at(intervals, len(intervals) - 1)
     for j in range(len(intervals) - 2, -1, -1):
-        tail = _through_edge(intervals, j, 0, 0, tail)
-        tail = _step_back(intervals, j, 0.0, 1.0, 0, tail)
+        tail = _across(_through_edge(tail, intervals, j, 0, 0), intervals, j, 0.0, 1.0, 0)
         if intervals[j, LEFT] >= variance_cut:
-            tail = tail[0], 0.0, 0.0
+            tail = Moments(tail.mean, 0.0, 0.0)
         intervals[j, TAIL_MEAN], intervals[j, TAIL_VARIANCE], intervals[j, TAIL_NEWS] = tail
+
+
+@inline
+def count_sorted_to(seen: Sample, time: float, censored: bool) -> int:
+    """How many observations sort no later than this one."""
+    low = 0
+    high = seen.times.size
+    while low < high:
+        middle = natural((low + high) >> 1)
+        tied = seen.times[middle] == time
+        later = (seen.times[middle] > time) | (tied & seen.censored[middle] & (not censored))
+        low = low if later else middle + 1
+        high = middle if later else high
+    return low
 
 
 @inline
@@ -175,31 +247,37 @@ def _interval_of(intervals: Floats, time: float) -> int:
 
 
 @subroutine
-def posterior_moments(intervals: Floats, seen: Sample) -> Tail:
-    """The moments at time 0 after these observations.
+def integrate(state: State, intervals: Floats, seen: Sample, beyond: int) -> State:
+    """The state at the start of some intervals, from that at their end.
 
-    Past the last observation they are the prior's. From there the equations are integrated back, and d events at a
-    time that Y others outlive add a Beta(d, b + Y) hazard.
+    `seen` holds the observations that fall in them, and `beyond` more outlive them. At a time that Y observations
+    outlive, d events add a Beta(d, b + Y) hazard.
     """
-    size = seen.times.size
-    if size == 0:
-        return tail_at(intervals, 0)
-    last = _interval_of(intervals, seen.times[size - 1])
-    tail = tail_at(intervals, last + 1)
-    earlier = size  # observations that the integration has yet to reach
-    for j in range(last, -1, -1):
+    size = seen.times.size + beyond
+    earlier = seen.times.size  # observations that the integration has yet to reach
+    for j in range(len(intervals) - 1, -1, -1):
         earlier, events = _count_before(seen, earlier, intervals[j, RIGHT])
-        tail = _through_edge(intervals, j, events, size - earlier - events, tail)
+        state = _through_edge(state, intervals, j, events, size - earlier - events)
         high = 1.0
         while earlier and seen.times[earlier - 1] > intervals[j, LEFT]:
             time = seen.times[earlier - 1]
             low = share_of(intervals, j, time)
-            tail = _step_back(intervals, j, low, high, size - earlier, tail)
+            state = _across(state, intervals, j, low, high, size - earlier)
             earlier, events = _count_before(seen, earlier, time)
             if events:
                 strength = value_at(intervals, j, STRENGTH, low)
-                hazard, survival, total = updated(0.0, strength, 0.0, 1.0, events, size - earlier - events)
-                tail = through(0.0, value_at(intervals, j, VISIBLE, low), hazard, survival, total, tail)
+                posterior = updated(0.0, strength, 0.0, 1.0, events, size - earlier - events)
+                state = past_hazard(state, value_at(intervals, j, VISIBLE, low), posterior)
             high = low
-        tail = _step_back(intervals, j, 0.0, high, size - earlier, tail)
-    return tail
+        state = _across(state, intervals, j, 0.0, high, size - earlier)
+    return state
+
+
+@subroutine
+def posterior_moments(intervals: Floats, seen: Sample) -> Moments:
+    """The moments at the start of a mesh after these observations. Past the last of them they are the prior's."""
+    size = seen.times.size
+    if size == 0:
+        return tail_at(intervals, 0)
+    end = _interval_of(intervals, seen.times[size - 1]) + 1
+    return integrate(tail_at(intervals, end), intervals[:end], seen, 0)

@@ -1,4 +1,4 @@
-"""Sample paths of a beta-Stacy process on a mesh, and lifetimes drawn from them.
+"""Sample paths of a beta-Stacy process on a mesh.
 
 The jumps of a path come in rounds (see `jumps`). Round n holds the jumps at which lifetime n is the first that would
 end, so that lifetime needs no later round, and lifetimes and their ties are exact.
@@ -19,14 +19,14 @@ from bsbandit_env.arms.hazard import draw_survival
 from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.compiled import inline, kernel, subroutine
-from bsbandit_env.support.streams import Key, beta, derive, uniform
+from bsbandit_env.support.streams import Key, beta, derive
 
 _NODE = math.sqrt(0.15)  # three Gauss nodes on (0, 1) lie at 1/2 and this far to either side
 _ENDED = 1e-18  # a path is traced until P(X > t) is below this
 
 # The random streams of a piece: the rounds that lifetimes use, the other true rounds, the stand-ins, and the hazard
 # at the events that end it.
-_SHARED, _OTHER, _STAND_INS, _EVENTS = range(4)
+SHARED, _OTHER, _STAND_INS, _EVENTS = range(4)
 
 
 class Detail(NamedTuple):
@@ -51,7 +51,7 @@ QUICK = Detail(math.log(10), 100.0, 1e-5)
 
 
 class _Draw(NamedTuple):
-    """Which path is drawn. The first `lifetimes` rounds are those that `lifetime_on` uses with the same key."""
+    """Which path is drawn. The first `lifetimes` rounds are those that `draw_lifetimes` uses with the same key."""
 
     key: Key
     lifetimes: int
@@ -74,13 +74,14 @@ class _Piece(NamedTuple):
 
 
 @inline
-def _stream(key: Key, piece: int, purpose: int) -> Key:
-    # The streams under `key` itself are taken: see `truth.lifetime`.
+def stream(key: Key, piece: int, purpose: int) -> Key:
+    """One of a piece's random streams. Those under `key` itself are taken: see `models.truth`."""
     return derive(~key, 4 * piece + purpose)
 
 
 @inline
-def _time_at(intervals: Floats, j: int, u: float) -> float:
+def time_at(intervals: Floats, j: int, u: float) -> float:
+    """left + u * (right - left), in interval j."""
     left = intervals[j, moments.LEFT]
     right = intervals[j, moments.RIGHT]
     return min(left + u * (right - left), right)  # type: ignore[no-any-return]
@@ -147,9 +148,9 @@ def _cross(
     drift, gain = _drift_and_gain(intervals, piece, remainder)
 
     # The next jump of each of the three kinds. They are merged in order of time.
-    shared = next_jump(intervals, j, shared_rounds, start_at(low, _stream(draw.key, number, _SHARED)), high)
-    other = next_jump(intervals, j, other_rounds, start_at(low, _stream(draw.key, number, _OTHER)), high)
-    small = next_stand_in(intervals, j, remainder, start_at(low, _stream(draw.key, number, _STAND_INS)), high)
+    shared = next_jump(intervals, j, shared_rounds, start_at(low, stream(draw.key, number, SHARED)), high)
+    other = next_jump(intervals, j, other_rounds, start_at(low, stream(draw.key, number, _OTHER)), high)
+    small = next_stand_in(intervals, j, remainder, start_at(low, stream(draw.key, number, _STAND_INS)), high)
     paid = 0.0
     gain_so_far = 0.0
     while level > 0:
@@ -171,7 +172,7 @@ def _cross(
         gain_so_far = gain_to_jump
         if len(knots):
             before = level * math.exp(-_area(drift, crossed))
-            count = _write_drop(knots, count, _time_at(intervals, j, u), before, before * survival)
+            count = _write_drop(knots, count, time_at(intervals, j, u), before, before * survival)
         level *= survival
     paid += level * (_area(gain, 1.0) - gain_so_far)
     return level * math.exp(-_area(drift, 1.0)), paid, count
@@ -190,11 +191,11 @@ def _count_to(seen: Sample, start: int, time: float) -> tuple[int, int]:
 @inline
 def _event_survival(alpha: float, beta_: float, key: Key, piece: int) -> float:
     """1 - h ~ Beta(beta, alpha) at the events that end a piece."""
-    return beta(beta_, alpha, 0.0, _stream(key, piece, _EVENTS))[0] if beta_ else 0.0
+    return beta(beta_, alpha, 0.0, stream(key, piece, _EVENTS))[0] if beta_ else 0.0
 
 
 @inline
-def _edge_survival(intervals: Floats, j: int, passed: int, key: Key) -> float:
+def edge_survival(intervals: Floats, j: int, passed: int, key: Key) -> float:
     """1 - h ~ Beta(beta + passed, alpha) at the right edge of interval j, where no event was seen."""
     mean = 1.0 if passed else intervals[j, moments.SURVIVAL]
     alpha = intervals[j, moments.ALPHA]
@@ -211,7 +212,7 @@ def follow(
         intervals: The arm's mesh.
         seen: The observations made since the mesh was built.
         key: Selects the path.
-        lifetimes: How many lifetimes `lifetime_on` draws from the same path.
+        lifetimes: How many lifetimes `draw_lifetimes` draws from the same path.
         detail: How closely to follow it.
         knots: If it has rows, the path is followed to its end, and as many (time, level) pairs as fit are written.
 
@@ -256,38 +257,10 @@ def follow(
             passed = intervals[j, moments.BETA] + (at_risk - events)
             survival = _event_survival(intervals[j, moments.ALPHA] + events, passed, key, number)
         elif intervals[j, moments.HAZARD] > 0:
-            survival = _edge_survival(intervals, j, at_risk, key)
+            survival = edge_survival(intervals, j, at_risk, key)
         count = _write_drop(knots, count, right, level, level * survival)
         level *= survival
     return mean + level * intervals[len(intervals) - 1, moments.TAIL_MEAN], count
-
-
-@subroutine
-def lifetime_on(intervals: Floats, key: Key, lifetimes: int, nth: int, limit: float) -> float:
-    """Lifetime `nth` of `lifetimes` from the path that `key` selects, or infinity if it is past `limit` or the mesh.
-
-    It ends at the first jump of round `nth`, or sooner if the product of 1 - h over the jumps of earlier rounds and
-    the hazards at edges falls below a uniform number.
-    """
-    threshold, _ = uniform(derive(key, 3 * nth))
-    level = 1.0
-    for j in range(len(intervals) - 1):
-        if intervals[j, moments.LEFT] > limit:
-            break
-        rounds = rounds_of(intervals, j, 0.0, float(lifetimes))
-        jump = start_at(0.0, _stream(key, j, _SHARED))
-        while True:
-            jump = next_jump(intervals, j, rounds, jump, 1.0)
-            if jump.u >= 1:
-                break
-            level *= jump.survival if jump.round < nth else 1.0
-            if jump.round == nth or level < threshold:
-                return _time_at(intervals, j, jump.u)
-        if intervals[j, moments.HAZARD] > 0:
-            level *= _edge_survival(intervals, j, 0, key)
-            if level < threshold:
-                return intervals[j, moments.RIGHT]  # type: ignore[no-any-return]
-    return math.inf
 
 
 @kernel
@@ -296,7 +269,7 @@ def _trace(intervals: Floats, seen: Sample, key: Key, lifetimes: int, detail: De
 
 
 def path(intervals: Floats, key: Key, lifetimes: int = 0) -> Curve:
-    """The whole distribution that `key` selects, from which `lifetime_on` draws that many `lifetimes`."""
+    """The whole distribution that `key` selects, from which `draw_lifetimes` draws that many `lifetimes`."""
     no_data = Sample(np.empty(0), np.empty(0, np.bool_))
     knots = np.empty((0, 2))
     count = 1024

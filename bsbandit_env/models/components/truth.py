@@ -9,7 +9,7 @@ from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.distributions.laws import Law
 from bsbandit_env.models import truth
 from bsbandit_env.models.continuous.kernels import Meshes
-from bsbandit_env.models.continuous.truth import ContinuousTruth, ContinuousWorld
+from bsbandit_env.models.continuous.truth import ContinuousTruth, ContinuousWorld, Drawn
 from bsbandit_env.models.grid.truth import GridTruth, GridWorld
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import GENERIC, implements, inline, kernel
@@ -56,7 +56,8 @@ def _grid_world(worlds: _GridWorlds, m: int) -> Any:
 def _mesh_world(worlds: _MeshWorlds, m: int) -> Any:
     shared = worlds.shared
     meshes = Meshes(shared.meshes.intervals, worlds.starts[m], shared.meshes.sign, shared.meshes.detail)
-    return ContinuousWorld(shared.n_arms, meshes, shared.no_data, shared.horizon, shared.limit, worlds.longest[m])
+    longest = worlds.longest[m]
+    return ContinuousWorld(shared.n_arms, meshes, shared.no_data, shared.horizon, shared.limit, longest, shared.drawn)
 
 
 @inline
@@ -124,6 +125,9 @@ class MixtureTruth(truth.TruthModel):
         if isinstance(worlds, _GridWorlds):
             levels = np.empty((rows, *worlds.levels.shape[1:]))
             worlds = worlds._replace(levels=levels, drawn=np.zeros((rows, self._n_arms), np.int64))
+        else:
+            drawn = Drawn.of(rows, *worlds.shared.drawn.times.shape[1:])
+            worlds = worlds._replace(shared=worlds.shared._replace(drawn=drawn))
         return MixtureWorld(self._n_arms, worlds, self._cumulative, np.zeros(rows, np.int64))
 
     def distributions(self, episode: Key, keys: Sequence[Key]) -> tuple[Curve | Law, ...]:

@@ -164,8 +164,7 @@ class Coarsener:
         outlive_bin = np.append(np.exp(log_at_edges), 0.0)
 
         # Each piece is integrated at its own Gauss nodes.
-        j, high = mesh.locate(intervals, knots)
-        low = np.where(np.append(False, j[1:] == j[:-1]), np.append(0.0, high[:-1]), 0.0)
+        j, low, high = mesh.pieces(intervals, knots)
         nodes = mesh.nodes(low, high)
         weights = (high - low)[:, None] * mesh.WEIGHTS
 

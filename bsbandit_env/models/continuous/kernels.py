@@ -1,11 +1,12 @@
 """The posterior of arms on meshes. The sufficient statistic is the history, sorted by arm and time."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bsbandit_env.arms.continuous.moments import Sample, posterior_moments
+from bsbandit_env.arms.continuous.moments import Moments, Sample, count_sorted_to, posterior_moments
 from bsbandit_env.arms.continuous.paths import Detail, follow
 from bsbandit_env.models import posterior
 from bsbandit_env.support.arrays import Bools, Floats, Ints
@@ -33,11 +34,13 @@ class ContinuousStats(NamedTuple):
 
 @inline
 def rows_of(meshes: Meshes, arm: int) -> slice:
+    """Where an arm's mesh lies in the intervals."""
     return slice(meshes.starts[arm], meshes.starts[arm + 1])
 
 
 @inline
-def _sample(stats: ContinuousStats, row: int, arm: int) -> Sample:
+def sample_of(stats: ContinuousStats, row: int, arm: int) -> Sample:
+    """One arm's observations."""
     start = stats.bounds[row, arm]
     end = stats.bounds[row, arm + 1]
     return Sample(stats.times[row, start:end], stats.censored[row, start:end])
@@ -69,16 +72,22 @@ def _clear(stats: ContinuousStats, row: int) -> None:
     stats.bounds[row, :] = 0
 
 
+@inline
+def _insert(values: NDArray[Any], value: float) -> None:
+    """Put a value first, and move the others up. The last is lost."""
+    for i in range(values.size - 1, 0, -1):
+        values[i] = values[i - 1]
+    values[0] = value
+
+
 @implements(posterior.record, ContinuousStats)
 def _record(stats: ContinuousStats, row: int, arm: int, time: float, censored: bool, count: int) -> None:
     bounds = stats.bounds[row]
-    at = bounds[stats.n_arms]
-    while at > bounds[arm + 1] or (at > bounds[arm] and _comes_after(stats, row, at - 1, time, censored)):
-        at -= 1
-        _move(stats, row, at, at + count)
-    for i in range(at, at + count):
-        stats.times[row, i] = time
-        stats.censored[row, i] = censored
+    at = bounds[arm] + count_sorted_to(sample_of(stats, row, arm), time, censored)
+    for copy in range(count):
+        moved = slice(at + copy, bounds[stats.n_arms] + copy + 1)
+        _insert(stats.times[row, moved], time)
+        _insert(stats.censored[row, moved], censored)
     for later in range(arm + 1, bounds.size):
         bounds[later] += count
 
@@ -103,14 +112,18 @@ def _amend(stats: ContinuousStats, row: int, arm: int, mark: float, time: float,
     return time, time
 
 
+@inline
+def write_moments(found: Moments, sign: float, out: Floats) -> None:
+    """Write an arm's moments as a table of them has them."""
+    out[posterior.MEAN] = sign * found.mean
+    out[posterior.SD] = math.sqrt(found.variance)
+    out[posterior.NEWS] = found.news
+
+
 @implements(posterior.refresh, ContinuousStats)
 def _refresh(stats: ContinuousStats, row: int, arm: int, moments: Floats) -> None:
-    mean, variance, news = posterior_moments(
-        stats.meshes.intervals[rows_of(stats.meshes, arm)], _sample(stats, row, arm)
-    )
-    moments[row, arm, posterior.MEAN] = stats.meshes.sign * mean
-    moments[row, arm, posterior.SD] = math.sqrt(variance)
-    moments[row, arm, posterior.NEWS] = news
+    found = posterior_moments(stats.meshes.intervals[rows_of(stats.meshes, arm)], sample_of(stats, row, arm))
+    write_moments(found, stats.meshes.sign, moments[row, arm])
 
 
 @implements(posterior.encode, ContinuousStats)
@@ -125,4 +138,4 @@ def _encode(stats: ContinuousStats, row: int, out: Floats, at: int, horizon: int
 @implements(posterior.draw_means, ContinuousStats)
 def _draw_means(stats: ContinuousStats, row: int, key: Key, out: Floats) -> None:
     for arm in range(stats.n_arms):
-        out[row, arm] = drawn_mean(stats.meshes, arm, _sample(stats, row, arm), derive(key, arm), 0)
+        out[row, arm] = drawn_mean(stats.meshes, arm, sample_of(stats, row, arm), derive(key, arm), 0)

@@ -27,6 +27,7 @@ _MOST_POINTS = 4096
 _MESH_ERROR = 1e-7  # relative, in a mean
 _FINE_MESH_ERROR = 1e-9
 _CANDIDATES = 24
+_HELD_LIFETIMES = 2048  # of all the arms of an episode
 
 
 class _ArmMesh(NamedTuple):
@@ -114,7 +115,9 @@ class ContinuousModel(PosteriorModel):
         self.longest_by_arm = np.array([one.longest for one in meshes])
         self.longest = min(float(self.longest_by_arm.max()), max(study.limit for study in setting.studies))
         self.reach = min(one.reach for one in meshes)
-        self.row_bytes = 9 * self.horizon + 48 * self.n_arms
+        #: How many of an arm's lifetimes a true path gives in one pass, at most.
+        self.batch = 2 ** int(np.clip(math.log2(min(2 * self.horizon - 1, _HELD_LIFETIMES / self.n_arms)), 2, 8))
+        self.row_bytes = 9 * self.horizon + (72 + 8 * self.batch) * self.n_arms + 32 * self.batch
 
     def stats(self, rows: int) -> ContinuousStats:
         times = np.empty((rows, self.horizon))
@@ -135,7 +138,7 @@ class ContinuousModel(PosteriorModel):
         return admit_by_arm(self.arms, outcomes, rounding)
 
     def covering(self, time: float) -> "ContinuousModel":
-        return self if time <= self.reach else ContinuousModel(self.arms, self.setting, time)
+        return self if time <= self.reach else type(self)(self.arms, self.setting, time)
 
     def candidates(self, arm: int, censored: bool) -> Candidates:
         own, study = self._pairs[arm]

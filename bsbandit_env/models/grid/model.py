@@ -11,10 +11,12 @@ from bsbandit_env.arms.discrete import SHORT_GRID, DiscreteArm
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.finite import FiniteModel, Progress, codes_of
 from bsbandit_env.models.grid import kernels as grid
+from bsbandit_env.models.grid.dirichlet_draws import DirichletTables, dirichlet_tables, draw_dirichlet_means
 from bsbandit_env.models.grid.tabulation import Grid, arm_grid
-from bsbandit_env.models.posterior import MEAN, NEWS, SD, Candidates, Setting, Stats, admit_by_arm
+from bsbandit_env.models.posterior import LONG_HORIZON, MEAN, NEWS, SD, Candidates, Setting, Stats, admit_by_arm
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.limits import MAX_GRID, MAX_POINTS, TooLargeError
+from bsbandit_env.support.streams import Key
 
 
 class GridModel(FiniteModel):
@@ -107,6 +109,16 @@ class GridModel(FiniteModel):
             listed |= self.slots >= 0
         arms, codes = np.nonzero(listed)
         return self._outcomes_of(arms, codes), counts[:, arms, codes].astype(np.int64)
+
+    @cached_property
+    def _dirichlet(self) -> DirichletTables | None:
+        return dirichlet_tables(self.points, self.sizes) if self.horizon >= LONG_HORIZON else None
+
+    def draw_quickly(self, stats: Stats, key: Key, out: Floats) -> bool:
+        if self._dirichlet:
+            room = np.empty(self.points.shape[1], np.int64)
+            draw_dirichlet_means(cast(grid.GridStats, stats), self._dirichlet, key, room, out)
+        return bool(self._dirichlet)
 
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         return admit_by_arm(self.arms, outcomes, rounding)
