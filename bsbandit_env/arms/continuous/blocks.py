@@ -19,7 +19,7 @@ from bsbandit_env.arms.continuous.moments import Moments, Sample, Step, Triple, 
 from bsbandit_env.arms.hazard import through
 from bsbandit_env.distributions.study import Study
 from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.compiled import implements, inline, natural, subroutine, summing
+from bsbandit_env.support.compiled import implements, inline, natural, subroutine
 
 # An effect is interpolated while the strength grows by this share, if it is at least _STRONG and varies by at most
 # the factor _EVEN across the block. Otherwise the block is integrated. The error goes with the cube of the first.
@@ -176,7 +176,7 @@ def forget(memory: Floats) -> None:
         memory[block, _TO] = -1.0
 
 
-@summing
+@subroutine
 def blocked_moments(own_mesh: Floats, blocks: Blocks, seen: Sample, memory: Floats) -> Moments:
     """`moments.posterior_moments`, by blocks.
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from bsbandit_env.arms.hazard import draw_survival
 from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SURVIVAL, TAIL_MEAN, GridStats, still_uncertain
 from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.compiled import inline, natural, subroutine, summing_kernel
+from bsbandit_env.support.compiled import inline, kernel, natural, subroutine
 from bsbandit_env.support.streams import Key, derive, exponential, gamma
 
 _LONG = 128  # points
@@ -157,7 +157,7 @@ def _draw_mean(stats: GridStats, tables: DirichletTables, row: int, arm: int, ke
     return paid / weight  # type: ignore[no-any-return]
 
 
-@summing_kernel
+@kernel
 def draw_dirichlet_means(stats: GridStats, tables: DirichletTables, key: Key, room: Ints, out: Floats) -> None:
     """One draw of every arm's mean payoff from each row's posterior. `room` has an entry for each point."""
     for row in range(out.shape[0]):
