@@ -251,8 +251,8 @@ def blocks_of(intervals: Floats, study: Study, observations: int, most: int) -> 
     """
     edges = intervals[:-1, moments.RIGHT]
     followed = np.exp(mesh.log_survival(intervals, edges)) * intervals[:-1, moments.SEEN]
-    rest = np.count_nonzero((followed > math.exp(-_MOST_HAZARD)) & (edges <= study.last_seen))
-    rest = min(rest, edges.size - 1)
+    reached = int(np.count_nonzero((followed > math.exp(-_MOST_HAZARD)) & (edges <= study.last_seen)))
+    rest = min(reached, edges.size - 1)
     count = min(round(math.sqrt(rest + observations)), most)
     if rest < 2 or count < 2:
         return no_blocks(intervals)
@@ -270,4 +270,4 @@ def blocks_of(intervals: Floats, study: Study, observations: int, most: int) -> 
     limits[1:, _START] = ends
     limits[:-1, _LEAST] = np.minimum.reduceat(strengths.min(axis=1), firsts[:-1])
     limits[:-1, _MOST] = np.maximum.reduceat(strengths.max(axis=1), firsts[:-1])
-    return Blocks(parts, firsts, limits, int(rest))
+    return Blocks(parts, firsts, limits, rest)
