@@ -13,13 +13,13 @@ from bsbandit_env.policies.choice import best as best
 from bsbandit_env.policies.choice import best_open, in_proportion
 from bsbandit_env.policies.choice import choose as choose
 from bsbandit_env.problems.problem import Problem, ProblemLike
-from bsbandit_env.simulation.observations import decode
+from bsbandit_env.simulation.decoding import Decoder, as_array
 from bsbandit_env.support.arrays import Floats, Ints, whole
 
 
 def shaped(probabilities: Floats, beliefs: Beliefs) -> Floats:
     """A policy's action probabilities, if they have a row for each episode and a column for each arm."""
-    if np.shape(probabilities) != beliefs.pulls.shape:
+    if np.asarray(probabilities).shape != beliefs.closed.shape:
         raise ValueError(f"the policy gave probabilities of shape {np.shape(probabilities)}, not {beliefs.pulls.shape}")
     return probabilities
 
@@ -202,10 +202,15 @@ class Policy:
         Raises:
             ValueError: If the observation was rescaled, or comes from a problem with other outcomes or another horizon.
         """
-        actions, state = self.act(decode(self.problem, observation), self.rng, state)
-        if np.ndim(observation) == 1:
-            actions = actions.reshape(())
-        return actions, state
+        given = as_array(observation)
+        decoder = Decoder.borrow(self.problem, given)
+        actions, state = self.act(decoder(given), self.rng, state)
+        if given.ndim > 1:
+            return actions, state
+        # Any other policy may still hold a view of the beliefs.
+        if state is None and self.traits.thread_safe:
+            decoder.give_back()
+        return actions.reshape(()), state
 
 
 class OneStepMemory(Policy, ABC):

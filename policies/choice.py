@@ -73,7 +73,7 @@ def best(scores: ArrayLike) -> Floats:
 
 def best_open(scores: ArrayLike, closed: Bools) -> Floats:
     """As `best`, among the arms that are not closed."""
-    if not closed.any():
+    if not np.count_nonzero(closed):
         return best(scores)
     return best(np.where(closed, -np.inf, np.maximum(scores, -1e300)))
 
@@ -86,7 +86,7 @@ def in_proportion(weights: Floats | Ints) -> Floats:
 
 def evenly(closed: Bools) -> Floats:
     """The same probability for each arm that is not closed."""
-    if not closed.any():
+    if not np.count_nonzero(closed):
         return np.full(closed.shape, 1 / closed.shape[1])
     return in_proportion(1.0 - closed)
 

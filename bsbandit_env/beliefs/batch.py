@@ -13,8 +13,10 @@ from bsbandit_env.beliefs.calendar import (
     Staggered,
     Waiting,
     add_waiting,
+    list_waiting,
     log_all_ages,
     new_calendar,
+    new_waiting,
     repeat_step,
 )
 from bsbandit_env.beliefs.chances import Chances
@@ -35,7 +37,7 @@ def _grown(model: PosteriorModel, power: int) -> PosteriorModel:
     return model.covering(2.0 ** min(power, 1023))
 
 
-def _covering(model: PosteriorModel, time: float) -> PosteriorModel:
+def covering_model(model: PosteriorModel, time: float) -> PosteriorModel:
     """A model that reaches `time`. Growing one takes milliseconds, and `predict` would need it again at each step."""
     return model if time <= model.reach else _grown(model, math.frexp(time)[1])
 
@@ -111,7 +113,7 @@ class Beliefs:
         # A model holds its own outcomes even past `reach`, the least of its arms'; a lattice needs these very stats.
         if not (model.enumerated and outcomes is model.enumerated.outcomes):
             oldest = 0.0 if waiting is None else np.fmax.reduce(waiting.ages, axis=None, initial=0.0)
-            model = _covering(model, max(outcomes.times.max(initial=0), oldest))
+            model = covering_model(model, max(outcomes.times.max(initial=0), oldest))
         beliefs = cls(model, len(counts), timing)
         table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
         counts = np.ascontiguousarray(counts)
@@ -129,7 +131,7 @@ class Beliefs:
     ) -> "Beliefs":
         """As `having_seen` for a model that goes `by_patient`, with one `timeline` for all `size` episodes."""
         oldest = np.fmax.reduce(waiting.ages, axis=None, initial=0.0)
-        beliefs = cls(_covering(model, max(timeline.times.max(initial=0), oldest)), size, timing)
+        beliefs = cls(covering_model(model, max(timeline.times.max(initial=0), oldest)), size, timing)
         load_in_order(beliefs.ledger, beliefs.stats, timeline)
         if isinstance(beliefs.calendar, Staggered):
             load_in_order(cls(beliefs.model, size).ledger, beliefs.calendar.final, timeline)
@@ -315,20 +317,10 @@ class Beliefs:
 
     def waiting(self) -> Waiting:
         """The patients whose outcomes are not final. Without accrual there are none."""
-        calendar = self.calendar
-        if not isinstance(calendar, Staggered):
-            none = np.empty((len(self), 0))
-            return Waiting(none.astype(np.int64), none, none, self.now, self.now)
-        places, exists = self._latest(calendar.window)
-        patients = self.ledger.log.patients[places]
-        awaited = exists & (patients["status"] >= PENDING)
-        return Waiting(
-            arms=np.where(awaited, patients["arm"], -1).astype(np.int64),
-            entries=np.where(awaited, calendar.followed["entry"][places], np.nan),
-            ages=np.where(awaited & (patients["status"] == PENDING), patients["time"], np.nan),
-            now=calendar.dates["now"].copy(),
-            read_at=calendar.dates["read_at"].copy(),
-        )
+        waiting = new_waiting(len(self), self.calendar.window)
+        if isinstance(self.calendar, Staggered):
+            list_waiting(self.calendar, self.ledger, waiting)
+        return waiting
 
     def history(self, row: int) -> list[Pull] | list[Patient]:
         """An episode's patients as the data show them. The beliefs must have been made with `history=True`."""
@@ -412,7 +404,7 @@ class Beliefs:
                 raise ValueError(
                     f"the time {outcomes.times.max():g} is past these beliefs' tables; use problem.beliefs(history=...)"
                 )
-            wider = self.having_seen(_covering(self.model, outcomes.times.max()), *self.seen())
+            wider = self.having_seen(covering_model(self.model, outcomes.times.max()), *self.seen())
             vars(self).update(vars(wider), closed=self.closed, earlier=self.earlier)
         learn_all(self.ledger, self.stats, outcomes)
         self.greet(self.context)

@@ -85,6 +85,12 @@ class Waiting(NamedTuple):
     read_at: Floats
 
 
+def new_waiting(rows: int, window: int) -> Waiting:
+    """Room for so many episodes' latest patients, of whom none is awaited yet."""
+    entries, ages = np.full((2, rows, window), np.nan)
+    return Waiting(np.full((rows, window), -1), entries, ages, np.zeros(rows), np.zeros(rows))
+
+
 def new_calendar(model: PosteriorModel, timing: Timing | None, log: Log, rows: int) -> Calendar:
     if timing is None:
         return Immediate()
@@ -208,6 +214,22 @@ def log_all_ages(calendar: Staggered, log: Log) -> None:
     """`log_ages` for every row."""
     for row in range(calendar.dates.size):
         log_ages(calendar, log, row)
+
+
+@kernel
+def list_waiting(calendar: Staggered, ledger: Ledger, out: Waiting) -> None:
+    """Write the patients who are awaited to a `new_waiting`."""
+    for row in range(calendar.dates.size):
+        log_ages(calendar, ledger.log, row)
+        out.now[row] = calendar.dates[row]["now"]
+        out.read_at[row] = calendar.dates[row]["read_at"]
+        for back in range(min(calendar.window, ledger.clock[row])):
+            at = place(ledger.log, row, ledger.clock[row] - 1 - back)
+            patient = ledger.log.patients[at]
+            if patient["status"] >= PENDING:
+                out.arms[row, back] = patient["arm"]
+                out.entries[row, back] = calendar.followed[at]["entry"]
+                out.ages[row, back] = patient["time"] if patient["status"] == PENDING else np.nan
 
 
 @kernel

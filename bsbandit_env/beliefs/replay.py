@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bsbandit_env.beliefs.by_patient import Timeline
-from bsbandit_env.beliefs.calendar import Waiting
+from bsbandit_env.beliefs.calendar import Waiting, new_waiting
 from bsbandit_env.beliefs.timing import ROUNDING, Timing, ages_at, schedule
 from bsbandit_env.distributions.history import Outcomes, Patient, as_outcomes
 from bsbandit_env.models.posterior import PosteriorModel
@@ -37,8 +37,7 @@ def read_history(history: Iterable[Any], model: PosteriorModel, timing: Timing |
     if timing is None or count == model.horizon:
         if pending.any():
             raise ValueError(f"patient {np.argmax(pending)} is pending, but the problem shows every outcome by now")
-        none = np.empty((1, 0))
-        return outcomes, Waiting(none.astype(np.int64), none, none, np.zeros(1), np.zeros(1))
+        return outcomes, new_waiting(1, 0)
     if timing.poisson and count:
         raise ValueError(
             "under Poisson arrivals a history does not say when the next patient enters; "

@@ -1,7 +1,7 @@
 """An `Accrual` in the form that kernels read: when each patient enters, and when data are read."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,11 +77,16 @@ def schedule(timing: Timing, horizon: int) -> Schedule:
     return out
 
 
+@inline
+def shows(timing: Timing, entry: Any, read_at: Any) -> Any:
+    """Whether a reading shows anything of a patient. Outside kernels, both times may be arrays."""
+    slack = ROUNDING * read_at
+    return (entry < read_at - slack) & (read_at - entry - timing.lag + slack >= 0)
+
+
 def ages_at(timing: Timing, entries: Floats, read_at: Floats | float) -> Floats:
     """The age, read_at - entry - lag, at which a reading shows each patient; NaN for one of whom it shows nothing."""
-    slack = ROUNDING * read_at
-    ages = read_at - entries - timing.lag
-    return np.where((entries < read_at - slack) & (ages + slack >= 0), np.maximum(ages, 0.0), np.nan)
+    return np.where(shows(timing, entries, read_at), np.maximum(read_at - entries - timing.lag, 0.0), np.nan)
 
 
 def timing_of(accrual: Accrual) -> Timing:

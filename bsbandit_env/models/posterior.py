@@ -137,6 +137,20 @@ class Candidates(NamedTuple):
     end: float
 
 
+class Support(NamedTuple):
+    """Times of one arm that `admit` is sure to accept, so that a kernel can do without asking it.
+
+    Attributes:
+        marks: Increasing times onto which it moves those that are within rounding.
+        low: With `high`, an open interval in which it leaves any other time as it is, to within rounding.
+        high: See `low`.
+    """
+
+    marks: Floats
+    low: float = 0.0
+    high: float = 0.0
+
+
 class Setting(NamedTuple):
     """What a model needs to know of a problem beside its priors.
 
@@ -228,6 +242,10 @@ class PosteriorModel(ABC):
     @abstractmethod
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         """The times, moved onto a support point within relative `rounding`. Refuses events where there is no mass."""
+
+    def support(self, arm: int) -> Support:
+        """As much of an arm's support as is quick to state."""
+        return Support(np.empty(0))
 
     def require_together(self, outcomes: Outcomes) -> None:  # noqa: B027
         """Refuse fixed truths that can show these admitted events, if the prior rules out seeing them all."""

@@ -4,31 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import ArrayLike
 
 from bsbandit_env.beliefs.batch import Beliefs
-from bsbandit_env.beliefs.calendar import Calendar, Immediate, Staggered, Waiting, log_ages
+from bsbandit_env.beliefs.calendar import Calendar, Immediate, Staggered, log_ages
 from bsbandit_env.beliefs.ledger import Ledger
 from bsbandit_env.beliefs.log import CENSORED, EVENT, PENDING, UNSEEN, place
 from bsbandit_env.beliefs.sizes import statistic_width
-from bsbandit_env.beliefs.timing import Timing, ages_at, entry_time, schedule
-from bsbandit_env.distributions.history import Outcomes
-from bsbandit_env.models.posterior import MEAN, SD, OwnStatistic, PosteriorModel, Stats, encode, encode_context
+from bsbandit_env.beliefs.timing import entry_time
+from bsbandit_env.models.posterior import MEAN, SD, Stats, encode, encode_context
 from bsbandit_env.problems.problem import Problem
-from bsbandit_env.support.arrays import Floats, Ints, Observations, positive
+from bsbandit_env.support.arrays import Observations, positive
 from bsbandit_env.support.compiled import GENERIC, implements, inline, kernel, natural
 from bsbandit_env.support.times import FLOAT32_ROUNDING
 
 MODES = ("belief", "counts", "last")
 
 _BELIEF, _COUNTS, _LAST = range(3)
-_UNBOUNDED = 1e30  # boxes must be finite
+UNBOUNDED = 1e30  # boxes must be finite
 _UNIT = (0.0, 1.0)
-_ANY_TIME = (0.0, _UNBOUNDED)
+_ANY_TIME = (0.0, UNBOUNDED)
 # Under accrual: the entries for the dates, for each patient who may be awaited, and for each in the "last" mode.
-_DATES = 2
-_AWAITED = 3
-_REPORTED = 4
+DATE_ENTRIES = 2
+AWAITED_ENTRIES = 3
+_REPORTED_ENTRIES = 4
 
 
 class Layout(NamedTuple):
@@ -74,7 +72,7 @@ def _write_last_action(ledger: Ledger, row: int, out: Observations) -> int:
 
 @inline
 def _scaled(layout: Layout, time: float) -> float:
-    return min(time * layout.per_scale, _UNBOUNDED)
+    return min(time * layout.per_scale, UNBOUNDED)
 
 
 @implements(observe, Immediate)
@@ -106,8 +104,8 @@ def _write_dates(calendar: Staggered, layout: Layout, row: int, out: Observation
 @inline
 def _write_awaited(calendar: Staggered, layout: Layout, ledger: Ledger, row: int, out: Observations) -> None:
     """The dates, and for each of the latest patients who is awaited: the arm, the time since entry, and 1 if seen."""
-    at = natural(layout.context_at - _AWAITED * calendar.window)
-    _write_dates(calendar, layout, row, out, at - _DATES)
+    at = natural(layout.context_at - AWAITED_ENTRIES * calendar.window)
+    _write_dates(calendar, layout, row, out, at - DATE_ENTRIES)
     per_arm = 1 / ledger.pulls.shape[1]
     latest = ledger.clock[row] - 1
     now = calendar.dates[row]["now"]
@@ -120,7 +118,7 @@ def _write_awaited(calendar: Staggered, layout: Layout, ledger: Ledger, row: int
         out[row, at] = awaited * (patient["arm"] + 1) * per_arm
         out[row, at + 1] = _scaled(layout, waited) if awaited else 0.0
         out[row, at + 2] = awaited & (patient["status"] == PENDING)
-        at += _AWAITED
+        at += AWAITED_ENTRIES
 
 
 @inline
@@ -129,7 +127,7 @@ def _write_reported(calendar: Staggered, layout: Layout, ledger: Ledger, row: in
     log_ages(calendar, ledger.log, row)
     at = _write_last_action(ledger, row, out)
     _write_dates(calendar, layout, row, out, at)
-    at += _DATES
+    at += DATE_ENTRIES
     out[row, at:] = 0
     for back in range(min(calendar.window + 1, ledger.clock[row])):
         own = place(ledger.log, row, ledger.clock[row] - 1 - back)
@@ -139,7 +137,7 @@ def _write_reported(calendar: Staggered, layout: Layout, ledger: Ledger, row: in
             out[row, at + 1] = _scaled(layout, patient["time"])
             out[row, at + 2] = patient["status"] != EVENT
             out[row, at + 3] = patient["status"] == PENDING
-        at += _REPORTED
+        at += _REPORTED_ENTRIES
 
 
 @implements(observe, Staggered)
@@ -162,23 +160,24 @@ def observe_all(calendar: Calendar, layout: Layout, ledger: Ledger, stats: Stats
     observe(calendar, layout, ledger, stats, range(out.shape[0]), out)
 
 
-def _duration(problem: Problem) -> float:
+def duration(problem: Problem) -> float:
+    """What observations divide dates by: when the patient after the last would be expected."""
     return entry_time(problem.timing, float(problem.horizon)) if problem.timing else 1.0
 
 
-def _calendar_width(problem: Problem) -> int:
+def calendar_width(problem: Problem) -> int:
     """The entries that follow the statistic."""
-    return _DATES + _AWAITED * problem.timing.window if problem.timing else 0
+    return DATE_ENTRIES + AWAITED_ENTRIES * problem.timing.window if problem.timing else 0
 
 
 def _up_to(time: float) -> tuple[float, float]:
-    return 0.0, min(max(time, 1.0) * (1 + 8 * FLOAT32_ROUNDING), _UNBOUNDED)
+    return 0.0, min(max(time, 1.0) * (1 + 8 * FLOAT32_ROUNDING), UNBOUNDED)
 
 
 def _bounds(problem: Problem, mode: str, scale: float) -> list[tuple[float, float]]:
     study = problem.study
     timing = problem.timing
-    dates = [_ANY_TIME] * _DATES
+    dates = [_ANY_TIME] * DATE_ENTRIES
     if mode == "last":
         outcome = [_up_to(study.last_seen / scale), _UNIT]
         shown = dates + [_UNIT, *outcome, _UNIT] * (timing.window + 1) if timing else outcome
@@ -199,7 +198,7 @@ def _bounds(problem: Problem, mode: str, scale: float) -> list[tuple[float, floa
 def _as_scale(scale: float, mode: str) -> float:
     if mode != "last":
         raise ValueError(f"scale is for the 'last' observation, and this is {mode!r}; use that one, or leave scale out")
-    if not 1 / _UNBOUNDED <= positive("scale", scale) <= _UNBOUNDED:
+    if not 1 / UNBOUNDED <= positive("scale", scale) <= UNBOUNDED:
         raise ValueError(f"scale is {scale:g}; give a typical time, in the problem's unit")
     return float(scale)
 
@@ -227,11 +226,11 @@ class Observer:
         scale = problem.scale if scale is None else _as_scale(scale, mode)
         self.scale = scale if mode == "last" else None
         bounds = _bounds(problem, mode, scale)
-        self.layout = Layout(MODES.index(mode), problem.horizon, 1 / scale, 1 / _duration(problem), len(bounds))
+        self.layout = Layout(MODES.index(mode), problem.horizon, 1 / scale, 1 / duration(problem), len(bounds))
         low, high = np.array([*bounds, *problem.model.context_bounds], dtype=np.float32).T
         self.space = Box(low, high, dtype=np.float32)
         self.width = low.size
-        end = len(bounds) - _calendar_width(problem)
+        end = len(bounds) - calendar_width(problem)
         self.statistic = slice(0) if mode == "last" else slice(end - statistic_width(problem.model), end)
 
     def __call__(self, beliefs: Beliefs) -> Observations:
@@ -250,127 +249,3 @@ class Observer:
                 "that; use an agent that was trained with such censoring"
             )
         return out
-
-
-def as_batch(observations: ArrayLike) -> Floats:
-    """One observation or several, as an array with a row for each."""
-    if isinstance(observations, tuple) and any(isinstance(part, dict) for part in observations):
-        raise ValueError(
-            "this is all that the env's reset or step returned; pass the observation alone, "
-            "as in: observation, info = env.reset()"
-        )
-    try:
-        return np.array(observations, dtype=np.float64, ndmin=2)
-    except (TypeError, ValueError):
-        raise ValueError(f"the observation is {observations!r:.80}; give the env's array, or a batch of them") from None
-
-
-def _foreign() -> ValueError:
-    return ValueError(
-        "the observation's statistic does not fit its pulls left; policies need unscaled 'belief' or 'counts' "
-        "observations from an env with the same problem and horizon"
-    )
-
-
-def _read_arms(codes: Floats, model: PosteriorModel) -> Ints:
-    """From (arm + 1) / arms, with -1 for an unused slot."""
-    arms = np.rint(codes * model.n_arms).astype(np.int64) - 1
-    if arms.max(initial=0) >= model.n_arms:
-        raise _foreign()
-    return arms
-
-
-def _read_statistic(model: PosteriorModel, statistic: Floats) -> tuple[Outcomes, Ints]:
-    """The observations that rows of a sufficient statistic hold, and how often each was made."""
-    if model.counted is not None:
-        return model.counted, np.rint(statistic * model.horizon).astype(np.int64)
-    arms = _read_arms(statistic[:, 0::3], model)
-    return Outcomes(np.maximum(arms, 0), statistic[:, 1::3].copy(), statistic[:, 2::3] > 0), (arms >= 0).astype(
-        np.int64
-    )
-
-
-def _read_waiting(problem: Problem, timing: Timing, entries: Floats, clock: Ints) -> Waiting:
-    """From the entries that follow the statistic."""
-    slots = entries[:, _DATES:]
-    arms = _read_arms(slots[:, 0::_AWAITED], problem.model)
-    numbers = clock[:, None] - 1 - np.arange(timing.window)
-    if (arms[numbers < 0] >= 0).any():
-        raise _foreign()
-    if timing.poisson:
-        now = entries[:, 0] * _duration(problem)
-        since_reading = entries[:, 1:2] * problem.scale
-        waited = slots[:, 1::_AWAITED] * problem.scale
-        ages = np.where(slots[:, 2::_AWAITED] > 0, np.maximum(waited - since_reading - timing.lag, 0.0), np.nan)
-        return Waiting(arms, now[:, None] - waited, ages, now, now - since_reading[:, 0])
-    # The number of a patient gives its dates exactly, and float32 does not.
-    entered, readings = schedule(timing, clock.max(initial=0) + 1)
-    entry = entered[np.maximum(numbers, 0)]
-    return Waiting(arms, entry, ages_at(timing, entry, readings[clock, None]), entered[clock], readings[clock])
-
-
-def _restore(problem: Problem, own: OwnStatistic, entries: Floats, made: Floats) -> Beliefs:
-    """`decode` the entries from the statistic on, for a model that goes by patient."""
-    model = problem.model
-    split = statistic_width(model)
-    statistic, dated, contexts = np.split(entries, [split, split + _calendar_width(problem)], axis=1)
-    clock = np.rint(made).astype(np.int64)
-    if not ((np.abs(made - clock) < 0.02) & (clock >= 0) & (clock <= model.horizon)).all():
-        raise _foreign()
-    if not (np.isfinite(entries).all() and (dated >= 0).all()):
-        raise _foreign()
-    beliefs = Beliefs(model.covering_statistic(statistic), len(entries), problem.timing)
-    try:
-        beliefs.pulls[:] = own.restore(beliefs.stats, statistic, contexts, clock)
-    except ValueError:
-        raise _foreign() from None
-    beliefs.clock[:] = beliefs.pulls.sum(axis=1)
-    waiting = None
-    awaited = 0
-    if problem.timing and isinstance(beliefs.calendar, Staggered):
-        own.restore(beliefs.calendar.final, statistic, contexts, clock)
-        waiting = _read_waiting(problem, problem.timing, dated, clock)
-        awaited = (waiting.arms >= 0).sum(axis=1)
-    if (beliefs.clock + awaited != clock).any():
-        raise _foreign()
-    beliefs.complete(waiting)
-    return beliefs
-
-
-def decode(problem: Problem, observations: ArrayLike) -> Beliefs:
-    """The beliefs, under the problem's own prior, behind one "belief" or "counts" observation or a batch of them.
-
-    Raises:
-        ValueError: If the observations were rescaled, or come from a problem with other outcomes or another horizon.
-    """
-    model = problem.model
-    split = statistic_width(model)
-    width = split + _calendar_width(problem) + len(model.context_bounds)
-    batch = as_batch(observations)
-    if batch.ndim != 2 or batch.shape[1] not in (1 + width, 1 + width + 3 * model.n_arms):
-        raise ValueError(
-            f"the observation has shape {np.shape(observations)}, but this problem's have "
-            f"{1 + width + 3 * model.n_arms} entries ('belief') or {1 + width} ('counts'); give the env and the policy "
-            "the same problem and horizon"
-        )
-    entries = batch[:, -width:]
-    made = (1 - batch[:, 0]) * model.horizon
-    if model.by_patient:
-        return _restore(problem, model.by_patient, entries, made)
-    in_range = not batch.size or (
-        0 <= entries.min() <= entries.max() <= _UNBOUNDED and batch[:, 0].min() >= 0 and batch[:, 0].max() <= 1
-    )
-    if not in_range:
-        raise _foreign()
-    outcomes, counts = _read_statistic(model, entries[:, :split])
-    logged = counts.sum(axis=1)
-    waiting = None
-    if problem.timing:
-        waiting = _read_waiting(problem, problem.timing, entries[:, split:], np.rint(made).astype(np.int64))
-        logged += (waiting.arms >= 0).sum(axis=1)
-    if not (np.abs(made - logged) < 0.02).all():
-        raise _foreign()
-    if model.counted is None:
-        used = counts > 0
-        outcomes.times[used] = model.admit(Outcomes(*(column[used] for column in outcomes)), FLOAT32_ROUNDING)  # type: ignore[arg-type]
-    return Beliefs.having_seen(model, outcomes, counts, problem.timing, waiting)

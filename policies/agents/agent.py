@@ -13,7 +13,8 @@ from bsbandit_env.policies.agents.function import Function
 from bsbandit_env.policies.agents.scaling import as_trained, require_default_scale, require_known_scaling, scale_of_env
 from bsbandit_env.policies.base import Policy, choose
 from bsbandit_env.problems.problem import ProblemLike
-from bsbandit_env.simulation.observations import MODES, Observer, as_batch
+from bsbandit_env.simulation.decoding import as_array
+from bsbandit_env.simulation.observations import MODES, Observer
 from bsbandit_env.support.arrays import Floats, Ints, Observations
 
 # `compare` plays on several threads, and a model need not be fit for that: SB3's keep their latest distribution.
@@ -244,7 +245,7 @@ class Agent(Policy):
         Returns:
             The action or actions, and the model's memory.
         """
-        batch = as_batch(observation).astype(np.float32)
+        batch = np.atleast_2d(as_array(observation)).astype(np.float32)
         if batch.shape[1:] != (self.observer.width,):
             if self.observation == "last":
                 raise ValueError(f"the observation has shape {np.shape(observation)}; this agent needs 'last' ones")

@@ -13,7 +13,7 @@ from bsbandit_env.models.finite import FiniteModel, Progress, codes_of
 from bsbandit_env.models.grid import kernels as grid
 from bsbandit_env.models.grid.dirichlet_draws import DirichletTables, dirichlet_tables, draw_dirichlet_means
 from bsbandit_env.models.grid.tabulation import Grid, arm_grid
-from bsbandit_env.models.posterior import LONG_HORIZON, MEAN, NEWS, SD, Candidates, Setting, Stats, admit_by_arm
+from bsbandit_env.models.posterior import LONG_HORIZON, MEAN, NEWS, SD, Candidates, Setting, Stats, Support, admit_by_arm
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.limits import MAX_GRID, MAX_POINTS, TooLargeError
 from bsbandit_env.support.streams import Key
@@ -122,6 +122,9 @@ class GridModel(FiniteModel):
 
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         return admit_by_arm(self.arms, outcomes, rounding)
+
+    def support(self, arm: int) -> Support:
+        return Support(self.candidates(arm, censored=False).times)
 
     def progress(self, arm: int, before: float, after: float) -> Progress:
         study = self.setting.studies[arm]
