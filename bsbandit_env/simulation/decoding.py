@@ -101,7 +101,7 @@ class Decoder:
         self._waiting = new_waiting(size, problem.timing.window) if problem.timing else None
         self._awaited = np.zeros(size, np.int64)
         self._beliefs: Beliefs | None = None
-        self._code: dict[Any, Any] = {}
+        self._code: dict[Any, Any] | None = None
 
     @staticmethod
     def borrow(problem: Problem, observations: Floats) -> "Decoder":
@@ -115,6 +115,7 @@ class Decoder:
 
     def give_back(self) -> None:
         """Let a decoder of one observation be borrowed again. Nothing may still read its beliefs."""
+        self._code = self._code or {}
         _spare(self._problem.model).append(self)
 
     def __call__(self, observations: Floats) -> Beliefs:
@@ -143,7 +144,9 @@ class Decoder:
         return beliefs
 
     def _run(self, function: Any, *arguments: Any) -> Any:
-        """Call a kernel without numba's dispatch, which takes longer than these kernels do."""
+        """Call a kernel. Once given back, do without numba's dispatch, at the cost of a millisecond to find the code."""
+        if self._code is None:
+            return function(*arguments)
         if function not in self._code:
             self._code[function] = typed_like(function, *arguments)
         return self._code[function](*arguments)

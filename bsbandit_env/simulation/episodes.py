@@ -166,6 +166,9 @@ class Episodes:
 
     def code(self, function: Any, *example: Any) -> Any:
         """A kernel's machine code for arguments of exactly the example's types."""
+        if self.size >= _THREAD_ROWS:
+            # Finding the code takes a millisecond, and such a batch does not notice numba's dispatch.
+            return function
         if function not in self._code:
             self._code[function] = typed_like(function, *example)
         return self._code[function]

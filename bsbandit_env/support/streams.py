@@ -11,8 +11,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bsbandit_env.support.arrays import Floats
-from bsbandit_env.support.compiled import inline, subroutine
+from bsbandit_env.support.arrays import Floats, Ints
+from bsbandit_env.support.compiled import inline, natural, subroutine, tight_loop
 
 Key: TypeAlias = np.uint64
 
@@ -250,3 +250,38 @@ def betas(a: float, b: float, mean: float, states: NDArray[np.uint64], room: Flo
         _gammas(_raised(b), states, room[0][: out.size])
         for i in range(out.size):
             out[i] = _share(a, b, out[i], room[0, i], states[i])[0]
+
+
+@tight_loop
+def _by_gammas_first(a: Floats, b: Floats, order: Ints) -> int:
+    """List the laws that `beta` draws from two gammas first, and return how many they are."""
+    front = 0
+    for i in range(order.size):
+        by_gammas = (a[i] * b[i] >= _JOHNK) & ((a[i] != 1) | (b[i] != 1))
+        order[natural(front if by_gammas else order.size - 1 - (i - front))] = i
+        front += by_gammas
+    return front
+
+
+@tight_loop
+def _unlike_gammas(shapes: Floats, which: Ints, states: NDArray[np.uint64], out: Floats) -> None:
+    for k in range(which.size):
+        i = natural(which[k])
+        out[i], states[i] = _gamma(_raised(shapes[i]), states[i])
+
+
+@subroutine
+def unlike_betas(
+    laws: tuple[Floats, Floats, float], states: NDArray[np.uint64], order: Ints, spare: Floats, out: Floats
+) -> None:
+    """As `betas`, where each state has its own a and b. `laws` is those and the `mean` of any that underflow."""
+    a, b, mean = laws
+    count = _by_gammas_first(a, b, order[: out.size])
+    _unlike_gammas(a, order[:count], states, out)
+    _unlike_gammas(b, order[:count], states, spare)
+    for k in range(count):
+        i = natural(order[k])
+        out[i] = _share(a[i], b[i], out[i], spare[i], states[i])[0]
+    for k in range(count, out.size):
+        i = natural(order[k])
+        out[i] = beta(a[i], b[i], mean, states[i])[0]

@@ -25,7 +25,7 @@ from bsbandit_env.policies.exact.lattice import (
 from bsbandit_env.policies.exact.product import ProductSteps, best_after
 from bsbandit_env.support import costs
 from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.compiled import Threads, inline, kernel
+from bsbandit_env.support.compiled import Threads, inline, kernel, natural, tight_loop
 from bsbandit_env.support.progress import progress
 
 _TASK = 200_000  # fewer terms than this are not worth a thread
@@ -65,22 +65,28 @@ class _Tables(NamedTuple):
     noted: Floats
 
 
-@inline
-def _recall(
-    index: Index, ledger: Ledger, stats: CountingStats, scratch: Scratch, tables: _Tables, rows: Ints, out: Floats
-) -> None:
-    """Find each belief's row among the noted ones, or -1, and copy what is noted there."""
-    for row in range(out.shape[0]):
-        depth = ledger.clock[row]
+@tight_loop
+def _find_noted(index: Index, clock: Ints, stats: CountingStats, scratch: Scratch, tables: _Tables, rows: Ints) -> None:
+    """Each belief's row among the noted ones, or -1."""
+    for row in range(rows.size):
+        depth = natural(clock[row])
         early = depth < tables.starts.size and tables.starts[depth] < len(tables.noted)
         at = -1
         if early and locate(index, stats, row, scratch) == depth:
             at = tables.starts[depth] + place_of(index, depth, scratch)
         rows[row] = at if at < len(tables.noted) else -1
-    # In a loop of their own, the cache misses overlap.
-    for row in range(out.shape[0]):
-        for arm in range(out.shape[1]):
-            out[row, arm] = tables.noted[rows[row], arm] if rows[row] >= 0 else 0.0
+
+
+@tight_loop
+def _copy_noted(noted: Floats, rows: Ints, out: Floats) -> bool:
+    """Copy the Q-values at these rows, whose cache misses overlap in so short a loop. Returns whether all are there."""
+    complete = True
+    for arm in range(out.shape[1]):
+        for row in range(out.shape[0]):
+            q = noted[natural(rows[row]), arm] if rows[row] >= 0 else 0.0
+            out[row, arm] = q
+            complete &= q != 0
+    return complete
 
 
 @inline
@@ -98,7 +104,9 @@ def _q_values(
     """Q = a_t * mean + the sum over outcomes of chance * V(the belief after it). NaN for a belief off the lattice."""
     arms = out.shape[1]
     discounts = tables.discounts
-    _recall(index, ledger, stats, scratch, tables, rows, out)
+    _find_noted(index, ledger.clock, stats, scratch, tables, rows)
+    if _copy_noted(tables.noted, rows, out):
+        return
     for row in range(out.shape[0]):
         recalled = True
         for arm in range(arms):
