@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -185,8 +186,9 @@ def _build(call: Call, problem: Problem, given: Mapping[str, Any]) -> Policy:
     if head in POLICIES:
         return POLICIES[head](problem, **_parameters(call, POLICIES[head], given))
     if head not in WRAPPERS:
+        guess = "".join(f" (did you mean {name}?)" for name in get_close_matches(head, [*POLICIES, *WRAPPERS], 1))
         raise ValueError(
-            f"there is no policy {call.head!r}; use one of {', '.join(POLICIES)}; one of those inside "
+            f"there is no policy {call.head!r}{guess}; use one of {', '.join(POLICIES)}; one of those inside "
             f"{', '.join(f'{wrapper}(...)' for wrapper in WRAPPERS)}; or your own as module:Class"
         )
     inner = call.positional.pop(0) if call.positional else call.keywords.pop("policy", None)

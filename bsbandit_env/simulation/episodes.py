@@ -193,7 +193,7 @@ class Episodes:
         return out
 
     def _restart_by_lookup(self, lookup: Lookup, rows: Bools, out: Observations) -> None:
-        room = DrawingRoom(np.empty(CHUNK, np.uint64), np.empty(CHUNK), np.empty((2, CHUNK)))
+        room = DrawingRoom(np.empty(CHUNK, np.uint64), np.empty((2, CHUNK)))
         self.code(restart_by_lookup, lookup, self._everyone, room)(lookup, rows, room)
         if lookup.observations.size:
             out[:] = lookup.observations

@@ -27,15 +27,16 @@ OUTCOME = np.dtype(
 )
 
 CHUNK = 256  # rows that go through the passes together: few enough to stay in the fastest cache
+_CACHED_BYTES = 2**17  # a table this small stays in the cache by itself
 
 
 class Tables(NamedTuple):
     """What all the episodes of a problem share. An arm's posterior is a node: a multiset of its outcomes."""
 
     discounts: Floats
-    #: By arm, P(C > c) at each time c that a patient can be censored at but the last, and then zeros.
+    #: For all the arms or for each, P(C > c) at each time c that a patient can be censored at but the last, and then zeros.
     dropout: Floats
-    #: An `OUTCOME` for each arm, censoring time and lifetime.
+    #: An `OUTCOME` by arm, censoring time and lifetime. A pick is a place in it, counted flat.
     outcomes: Records
     #: By node and slot, the node with one more of that outcome. The prior is node 0.
     children: NDArray[np.uint32]
@@ -53,6 +54,8 @@ class Lookup(NamedTuple):
     stats: GridStats
     owed: Floats
     tables: Tables
+    #: By arm, point and row, the true P(X > time); 0 past the arm's last point.
+    levels: Floats
     #: By row and arm.
     nodes: NDArray[np.uint32]
     #: Each row's "belief" or "counts" observation, in which a pull changes a few entries; else it has no columns.
@@ -69,13 +72,19 @@ class Lookup(NamedTuple):
 
 
 @tight_loop
-def _enrol(arms: Ints, pulls: Ints, keys: NDArray[np.uint64], streams: NDArray[np.uint64], picks: Ints) -> None:
+def _enrol(arms: Ints, pulls: Ints, keys: NDArray[np.uint64], streams: NDArray[np.uint64]) -> None:
     """Count each pull, and find its random numbers: 3n and 3n + 1 of the arm's stream, for the arm's n-th."""
     for i in range(arms.size):
         arm = natural(arms[i])
         streams[i] = skip(keys[i, ARMS + arm], 3 * pulls[i, arm])
         pulls[i, arm] += 1
-        picks[i] = arm
+
+
+@tight_loop
+def _fetch_children(arms: Ints, nodes: NDArray[np.uint32], children: NDArray[np.uint32]) -> None:
+    """The tables are larger than the fastest caches, so what `_record` will read is sent for before the draws."""
+    for i in range(arms.size):
+        prefetch(children[nodes[i, natural(arms[i])]])
 
 
 @tight_loop
@@ -84,25 +93,23 @@ def _draw_uniforms(streams: NDArray[np.uint64], index: int, out: Floats) -> None
         out[i] = uniform_at(streams[i], index)
 
 
-@inline
-def _pick(levels: Floats, u: float, so_far: int) -> int:
-    """Invert a survival function at U, as the number of its levels that are U or more, and add that axis to a place."""
-    passed = 0
-    for j in range(levels.size):
-        passed += levels[j] >= u
-    return so_far * (levels.size + 1) + passed
+@tight_loop
+def _pick_censorings(arms: Ints, dropout: Floats, stride: int, uniforms: Floats, picks: Ints) -> None:
+    """Invert each P(C > c) at a uniform U, as the number of its levels that are U or more."""
+    for law in range(len(dropout)):
+        for level in dropout[law]:
+            for i in range(arms.size):
+                picks[i] += stride * ((level >= uniforms[i]) & ((arms[i] == law) | (len(dropout) == 1)))
 
 
 @tight_loop
-def _pick_censorings(arms: Ints, dropout: Floats, uniforms: Floats, picks: Ints) -> None:
-    for i in range(arms.size):
-        picks[i] = _pick(dropout[natural(arms[i])], uniforms[i], picks[i])
-
-
-@tight_loop
-def _pick_lifetimes(arms: Ints, levels: Floats, uniforms: Floats, picks: Ints) -> None:
-    for i in range(arms.size):
-        picks[i] = _pick(levels[i, natural(arms[i])], uniforms[i], picks[i])
+def _pick_lifetimes(arms: Ints, levels: Floats, first: int, uniforms: Floats, picks: Ints) -> None:
+    """The same for P(X > time). To test every arm's levels with vector instructions is quicker than to find one's."""
+    for arm in range(levels.shape[0]):
+        for j in range(levels.shape[1]):
+            own = levels[arm, j][first:]
+            for i in range(arms.size):
+                picks[i] += (own[i] >= uniforms[i]) & (arms[i] == arm)
 
 
 class _Counts(NamedTuple):
@@ -119,22 +126,20 @@ def _record(arms: Ints, picks: Ints, tables: Tables, seen: _Counts) -> None:
     """Count each outcome, and move its arm to the next node."""
     for i in range(arms.size):
         arm = natural(arms[i])
-        outcome = tables.outcomes[natural(picks[i])]
+        outcome = tables.outcomes.flat[natural(picks[i])]
         count = seen.counts[i, arm, outcome["code"]] + 1
         seen.counts[i, arm, outcome["code"]] = count
         seen.shown[i, outcome["entry"]] = count * seen.per_pull
         node = tables.children[seen.nodes[i, arm], outcome["slot"]]
         seen.nodes[i, arm] = node
-        # The tables are larger than the fastest caches. These are for this step, and for the arm's next pull.
         prefetch(tables.moments[arm, node])
-        prefetch(tables.children[node])
 
 
 @tight_loop
 def _pay(picks: Ints, tables: Tables, clock: Ints, step: Step) -> None:
     """The reward is discount * min(X, C)."""
     for i in range(picks.size):
-        outcome = tables.outcomes[natural(picks[i])]
+        outcome = tables.outcomes.flat[natural(picks[i])]
         step.times[i] = outcome["time"]
         step.censored[i] = outcome["censored"]
     for i in range(picks.size):
@@ -148,7 +153,7 @@ def _pay(picks: Ints, tables: Tables, clock: Ints, step: Step) -> None:
 def _pay_unseen(picks: Ints, tables: Tables, clock: Ints, owed: Floats, step: Step) -> None:
     """The last step adds the discounted payoff that censoring hid."""
     for i in range(picks.size):
-        owed[i] += tables.discounts[clock[i] - 1] * tables.outcomes[picks[i]]["unseen"]
+        owed[i] += tables.discounts[clock[i] - 1] * tables.outcomes.flat[picks[i]]["unseen"]
         if step.terminated[i]:
             step.rewards[i] += owed[i]
 
@@ -198,7 +203,7 @@ def _show_counts(picks: Ints, tables: Tables, clock: Ints, shown: Floats, out: O
     horizon = tables.discounts.size
     statistic = natural(out.shape[1] - shown.shape[1])
     for i in range(picks.size):
-        entry = tables.outcomes[natural(picks[i])]["entry"]
+        entry = tables.outcomes.flat[natural(picks[i])]["entry"]
         out[i, 0] = (horizon - clock[i]) * (1 / horizon)
         out[i, statistic + entry] = shown[i, entry]
 
@@ -237,12 +242,16 @@ def _step_running(batch: Lookup, arms: Ints, rows: slice, room: slice, step: Ste
     uniforms = batch.uniforms[room]
     picks = batch.picks[room]
 
-    _enrol(arms, ledger.pulls[rows], batch.keys[rows], streams, picks)
+    if tables.children.nbytes > _CACHED_BYTES:
+        _fetch_children(arms, nodes, tables.children)
+    _enrol(arms, ledger.pulls[rows], batch.keys[rows], streams)
+    for i in range(arms.size):
+        picks[i] = arms[i] * tables.outcomes.shape[1] * tables.outcomes.shape[2]
     if tables.dropout.shape[1]:
         _draw_uniforms(streams, 1, uniforms)
-        _pick_censorings(arms, tables.dropout, uniforms, picks)
+        _pick_censorings(arms, tables.dropout, tables.outcomes.shape[2], uniforms, picks)
     _draw_uniforms(streams, 0, uniforms)
-    _pick_lifetimes(arms, batch.world.levels[rows], uniforms, picks)
+    _pick_lifetimes(arms, batch.levels, rows.start, uniforms, picks)
 
     _record(arms, picks, tables, _Counts(stats.counts[rows], stats.shown[rows], nodes, stats.tables.per_pull))
     _pay(picks, tables, clock, step)
@@ -319,7 +328,8 @@ def _restart(batch: Lookup, rows: slice, room: DrawingRoom) -> None:
     for arm in range(batch.world.n_arms):
         for i in range(len(keys)):
             arm_keys[i] = keys[i, ARMS + arm]
-        draw_levels(batch.world, rows, arm, arm_keys, room)
+        draw_levels(batch.world.points[arm][: batch.world.spans[arm]], arm_keys, room, batch.levels[arm], rows.start)
+    zero(batch.world.drawn[rows])
     zero(batch.owed[rows])
     zero(ledger.clock[rows])
     zero(ledger.pulls[rows])

@@ -50,12 +50,13 @@ def _censorings(rules: Rules, n_arms: int) -> tuple[Floats, Floats] | None:
         levels[arm, : len(own)] = own[:, 0]
         times[arm, : len(own)] = np.minimum(own[:, 1], rules.follow_up)
         times[arm, len(own) :] = times[arm, len(own) - 1]
-    return times, levels[:, 1:].copy()
+    return times, levels[: len(laws), 1:].copy()
 
 
 def _outcomes(model: GridModel, rules: Rules, censorings: Floats) -> Records | None:
     """`Tables.outcomes`; None if the stats have no entry for one."""
-    arms, which, points = np.indices((*censorings.shape, model.spans.max() + 1)).reshape(3, -1)
+    shape = *censorings.shape, model.spans.max() + 1
+    arms, which, points = np.indices(shape).reshape(3, -1)
     lifetimes = model.points[arms, np.minimum(points, model.spans[arms]), TIME]
     pairs = list(zip(lifetimes.tolist(), censorings[arms, which].tolist(), strict=True))
     times, censored = map(np.array, zip(*(shown_of(*pair) for pair in pairs), strict=True))
@@ -69,7 +70,7 @@ def _outcomes(model: GridModel, rules: Rules, censorings: Floats) -> Records | N
     table["code"] = codes
     table["slot"] = model.slots[arms, codes]
     table["entry"] = model.entries[arms, codes]
-    return table
+    return table.reshape(shape)
 
 
 @lru_cache(maxsize=4)
@@ -116,6 +117,7 @@ def new_lookup(model: GridModel, sim: Simulation, first_observation: Observation
         stats=cast(GridStats, sim.stats),
         owed=sim.owed,
         tables=tables,
+        levels=np.zeros((model.n_arms, model.spans.max(), size)),
         nodes=np.zeros((size, model.n_arms), np.uint32),
         observations=np.zeros((size, first_observation.size), np.float32),
         first_observation=first_observation,

@@ -4,6 +4,7 @@ Kernels allocate nothing: callers pass every array in, which frees the loops fro
 other kernels, but not itself.
 """
 
+import gc
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,14 +20,16 @@ from numba.core.sigutils import normalize_signature
 from numba.extending import intrinsic, overload, register_jitable
 
 from bsbandit_env.support.compile_cache import IMPLEMENTATIONS, OPTIONS, cache_folder
+from bsbandit_env.support.pieces import PieceCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 GENERIC = "a generic function runs only inside kernels"
 
-# A callee inherits "forceinline" from its caller unless it is given.
-_PLAIN = {"_nrt": False, "error_model": "numpy", "forceinline": False}
-_INLINE = _PLAIN | {"forceinline": True}
+# A callee inherits "forceinline" from its caller unless it is given. Wrappers for C take a fifth of the time to compile.
+_PLAIN = {"_nrt": False, "error_model": "numpy", "forceinline": False, "no_cfunc_wrapper": True}
+_PIECE = _PLAIN | {"pipeline_class": PieceCompiler}
+_INLINE = _PIECE | {"forceinline": True}
 _REORDER = {"contract", "reassoc", "nsz", "nnan"}
 
 # numba unloads machine code when the function that compiled it is collected.
@@ -43,6 +46,18 @@ def _numba_setting(name: str, value: object) -> Iterator[None]:
         setattr(numba.config, name, usual)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which would take an eighth of the time to compile."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """A numba function that stores each signature in a folder of its own, and runs whatever is wrong with the cache."""
 
@@ -50,7 +65,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         """numba calls this when it meets new types of arguments."""
         arguments = tuple(normalize_signature(signature)[0])
         # NUMBA_DISABLE_JIT is for the user's own code. Ours needs integers that wrap and floats that never raise.
-        with global_compiler_lock, _numba_setting("DISABLE_JIT", 0):
+        with global_compiler_lock, _numba_setting("DISABLE_JIT", 0), _uncollected():
             if arguments not in self.overloads:
                 # A first try that finds the cache damaged clears it, so that the second can fill it again.
                 owner = self._through_cache(arguments) or self._through_cache(arguments) or self._afresh(arguments)
@@ -104,8 +119,8 @@ def inline(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """A piece of a kernel that is too long to copy into each caller."""
-    OPTIONS[function] = _PLAIN
-    return cast(Function, register_jitable(**_PLAIN)(function))
+    OPTIONS[function] = _PIECE
+    return cast(Function, register_jitable(**_PIECE)(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -132,7 +147,7 @@ def tight_loop(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """A `subroutine` with the freedoms of a `summing_kernel`."""
-    OPTIONS[function] = {"fastmath": _REORDER, **_PLAIN}
+    OPTIONS[function] = {"fastmath": _REORDER, **_PIECE}
     return cast(Function, register_jitable(**OPTIONS[function])(function))
 
 

@@ -31,7 +31,6 @@ class DrawingRoom(NamedTuple):
     """Working room for `draw_levels`, with an entry for each row. `spare` has two such lists."""
 
     states: NDArray[np.uint64]
-    draws: Floats
     spare: Floats
 
 
@@ -57,22 +56,20 @@ def _begin(world: GridWorld, row: int, episode: Key) -> None:
 
 
 @subroutine
-def draw_levels(world: GridWorld, rows: slice, arm: int, keys: NDArray[np.uint64], room: DrawingRoom) -> None:
-    """Every `_level` of an arm in some rows, which have these keys. It is quickest a point at a time."""
-    levels = world.levels[rows]
-    survivals = room.draws[: keys.size]
-    for j in range(world.spans[arm]):
-        point = world.points[arm, j]
+def draw_levels(points: Floats, keys: NDArray[np.uint64], room: DrawingRoom, levels: Floats, first: int) -> None:
+    """`_level` at each of one arm's points, for rows `first` on, which have these keys. `levels` is by point and row."""
+    for j in range(len(points)):
+        point = points[j]
+        own = levels[j][first : first + keys.size]
         for i in range(keys.size):
             room.states[i] = derive(keys[i], 3 * j + 2)
-            survivals[i] = 0.0
+            own[i] = 0.0
         if point[SURVIVAL]:
-            betas(point[BETA], point[ALPHA], point[SURVIVAL], room.states, room.spare, survivals)
-        for i in range(keys.size):
-            levels[i, arm, j] = survivals[i] * (levels[i, arm, natural(j - 1)] if j else 1.0)
-    drawn = world.drawn[rows]
-    for i in range(keys.size):
-        drawn[i, arm] = world.spans[arm]
+            betas(point[BETA], point[ALPHA], point[SURVIVAL], room.states, room.spare, own)
+        if j:
+            before = levels[j - 1][first:]
+            for i in range(keys.size):
+                own[i] *= before[i]
 
 
 @implements(truth.forget_arm, GridWorld)
@@ -115,12 +112,12 @@ class GridTruth(truth.TruthModel):
         self._points = model.points
         self._spans = model.spans
         self.longest = model.longest
-        if model.counted is not None and model.sizes.max() <= SHORT and model.spans.max() <= 2 * SHORT:
+        if model.counted is not None and model.sizes.max() <= SHORT and model.n_arms * model.spans.max() <= SHORT**2:
             self.short_grids = model
 
     def world(self, rows: int) -> GridWorld:
         n_arms = len(self._arms)
-        levels = np.zeros((rows, n_arms, self._spans.max()))
+        levels = np.empty((rows, n_arms, self._spans.max()))
         return GridWorld(n_arms, self._points, self._spans, levels, np.zeros((rows, n_arms), dtype=np.int64))
 
     def distributions(self, episode: Key, keys: Sequence[Key]) -> tuple[Curve, ...]:
