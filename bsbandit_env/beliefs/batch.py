@@ -227,7 +227,8 @@ class Beliefs:
         key = new_key(rng)
         if not self.model.draw_quickly(self.stats, key, out):
             draw_all(self.stats, key, out)
-        out[self.closed] = -np.inf
+        if np.count_nonzero(self.closed):
+            out[self.closed] = -np.inf
         return out
 
     @property

@@ -144,7 +144,7 @@ class Decoder:
         return beliefs
 
     def _run(self, function: Any, *arguments: Any) -> Any:
-        """Call a kernel. Once given back, do without numba's dispatch, at the cost of a millisecond to find the code."""
+        """Call a kernel. Once given back, spend a millisecond on doing without numba's dispatch."""
         if self._code is None:
             return function(*arguments)
         if function not in self._code:

@@ -34,7 +34,7 @@ class Tables(NamedTuple):
     """What all the episodes of a problem share. An arm's posterior is a node: a multiset of its outcomes."""
 
     discounts: Floats
-    #: For all the arms or for each, P(C > c) at each time c that a patient can be censored at but the last, and then zeros.
+    #: For all the arms or for each, P(C > c) at each censoring time c but the last, and then zeros.
     dropout: Floats
     #: An `OUTCOME` by arm, censoring time and lifetime. A pick is a place in it, counted flat.
     outcomes: Records

@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 GENERIC = "a generic function runs only inside kernels"
 
-# A callee inherits "forceinline" from its caller unless it is given. Wrappers for C take a fifth of the time to compile.
+# A callee inherits "forceinline" from its caller unless it is given. Nothing needs a wrapper for C.
 _PLAIN = {"_nrt": False, "error_model": "numpy", "forceinline": False, "no_cfunc_wrapper": True}
 _PIECE = _PLAIN | {"pipeline_class": PieceCompiler}
 _INLINE = _PIECE | {"forceinline": True}

@@ -1,7 +1,7 @@
 """A quicker way to compile the pieces of kernels.
 
 numba optimises every function and turns it into machine code, and then does both again in each caller, at each level
-of calls. Python never calls a piece, so here it is only translated, and the kernel that it ends up in does the rest once.
+of calls. Python never calls a piece, so here it is only translated, and its kernel does the rest once.
 """
 
 from typing import Any

@@ -267,7 +267,7 @@ def _by_gammas_first(a: Floats, b: Floats, order: Ints) -> int:
 def _unlike_gammas(shapes: Floats, which: Ints, states: NDArray[np.uint64], out: Floats) -> None:
     for k in range(which.size):
         i = natural(which[k])
-        out[i], states[i] = _gamma(_raised(shapes[i]), states[i])
+        out[i], states[i] = gamma(_raised(shapes[i]), states[i])
 
 
 @subroutine

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from bsbandit_env import Problem
+from bsbandit_env.beliefs.ledger import draw_all
 from bsbandit_env.priors import bernoulli, dirichlet
 from bsbandit_env.simulation.episodes import Episodes, derive_keys
 
@@ -68,3 +69,18 @@ def test_tables_play_the_episodes_of_the_general_step_to_the_last_bit(name, mode
 )
 def test_problems_past_the_tables_take_the_general_step(changes):
     assert not Episodes(Problem.named("trial").replace(**changes), 4, "belief").lookup
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_posterior_draws_made_a_point_at_a_time_are_those_made_a_row_at_a_time(name):
+    problem = PROBLEMS[name]()
+    episodes = Episodes(problem, SIZE, None)
+    episodes.seed(derive_keys(3, SIZE))
+    episodes.restart()
+    by_point, by_row = np.empty((2, SIZE, problem.n_arms))
+    for key in derive_keys(4, problem.horizon):
+        # Under the payoff "lifetime", chance has a say past the last point that is seen.
+        assert problem.model.draw_quickly(episodes.beliefs.stats, key, by_point) == (name != "lifetime")
+        draw_all(episodes.beliefs.stats, key, by_row)
+        assert name == "lifetime" or np.array_equal(by_point, by_row)
+        episodes.step(by_row.argmax(axis=1))

@@ -106,3 +106,40 @@ def test_observations_of_another_env_are_refused(options):
 def test_rescaled_observations_are_refused(spoil):
     with pytest.raises(ValueError, match="unscaled"):
         Myopic("trial").predict(spoil(gym.make("BetaStacyBandit-v0").reset(seed=0)[0]))
+
+
+@pytest.mark.parametrize("name", ["trial", "staggered", "paper-geometric"])
+def test_one_observation_is_read_alike_whatever_was_read_before(name):
+    class Noting(Myopic, thread_safe=True):
+        def probabilities(self, beliefs):
+            read.append([beliefs.pulls.copy(), beliefs.mean.copy(), beliefs.sd.copy(), *beliefs.waiting()])
+            return super().probabilities(beliefs)
+
+    envs = gym.make_vec("BetaStacyBandit-v0", 10, problem=name)
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    observations = np.vstack([envs.step(envs.action_space.sample())[0] for _ in range(envs.problem.horizon)])
+    np.random.default_rng(0).shuffle(observations)
+    read = []
+    policy = Noting(envs.problem)
+    policy.predict(observations)
+    for row, observation in enumerate(observations):
+        with pytest.raises(ValueError, match="unscaled"):
+            policy.predict(observation + 0.01)
+        policy.predict(observations[row - 1])
+        policy.predict(observation)
+        for alone, in_batch in zip(read[-1], read[0], strict=True):
+            np.testing.assert_array_equal(alone[0], in_batch[row])
+
+
+def test_beliefs_that_a_policy_keeps_are_not_overwritten():
+    class Hoarding(Myopic):
+        def probabilities(self, beliefs):
+            kept.append(beliefs)
+            return super().probabilities(beliefs)
+
+    env, kept = gym.make("BetaStacyBandit-v0"), []
+    policy = Hoarding("trial")
+    policy.predict(env.reset(seed=0)[0])
+    policy.predict(env.step(0)[0])
+    assert [beliefs.clock[0] for beliefs in kept] == [0, 1]

@@ -12,8 +12,19 @@ from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.finite import FiniteModel, Progress, codes_of
 from bsbandit_env.models.grid import kernels as grid
 from bsbandit_env.models.grid.dirichlet_draws import DirichletTables, dirichlet_tables, draw_dirichlet_means
+from bsbandit_env.models.grid.short_draws import FEWEST_ROWS, are_short, draw_short_means
 from bsbandit_env.models.grid.tabulation import Grid, arm_grid
-from bsbandit_env.models.posterior import LONG_HORIZON, MEAN, NEWS, SD, Candidates, Setting, Stats, Support, admit_by_arm
+from bsbandit_env.models.posterior import (
+    LONG_HORIZON,
+    MEAN,
+    NEWS,
+    SD,
+    Candidates,
+    Setting,
+    Stats,
+    Support,
+    admit_by_arm,
+)
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.limits import MAX_GRID, MAX_POINTS, TooLargeError
 from bsbandit_env.support.streams import Key
@@ -114,7 +125,14 @@ class GridModel(FiniteModel):
     def _dirichlet(self) -> DirichletTables | None:
         return dirichlet_tables(self.points, self.sizes) if self.horizon >= LONG_HORIZON else None
 
+    @cached_property
+    def _short(self) -> bool:
+        return are_short(self.points, self.sizes)
+
     def draw_quickly(self, stats: Stats, key: Key, out: Floats) -> bool:
+        if len(out) >= FEWEST_ROWS and self._short:
+            draw_short_means(cast(grid.GridStats, stats), key, out)
+            return True
         if self._dirichlet:
             room = np.empty(self.points.shape[1], np.int64)
             draw_dirichlet_means(cast(grid.GridStats, stats), self._dirichlet, key, room, out)

@@ -10,6 +10,8 @@ from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import kernel, natural, tight_loop
 from bsbandit_env.support.streams import Key, derive, unlike_betas
 
+#: Fewer rows than this do not pay for the working room.
+FEWEST_ROWS = 128
 _CHUNK = 256  # rows that are drawn together: few enough to stay in the fastest cache
 
 
@@ -87,6 +89,6 @@ def _draw(stats: GridStats, key: Key, room: _Room, out: Floats) -> None:
 
 def draw_short_means(stats: GridStats, key: Key, out: Floats) -> None:
     """As `ledger.draw_all`, for grids that `are_short`."""
-    size = min(len(out), _CHUNK) or 1
+    size = min(len(out), _CHUNK)
     room = _Room(*np.empty((2, size), np.uint64), *np.empty((2, size), np.int64), *np.empty((6, size)))
     _draw(stats, key, room, out)

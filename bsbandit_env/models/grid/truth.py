@@ -57,7 +57,7 @@ def _begin(world: GridWorld, row: int, episode: Key) -> None:
 
 @subroutine
 def draw_levels(points: Floats, keys: NDArray[np.uint64], room: DrawingRoom, levels: Floats, first: int) -> None:
-    """`_level` at each of one arm's points, for rows `first` on, which have these keys. `levels` is by point and row."""
+    """`_level` at each of one arm's points, for the rows from `first` on with these keys, by point and row."""
     for j in range(len(points)):
         point = points[j]
         own = levels[j][first : first + keys.size]
