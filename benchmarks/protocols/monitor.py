@@ -1,12 +1,14 @@
 """Taking a protocol's looks in a batch of simulated trials, whose patients' whole futures are known."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bsbandit_env.beliefs.log import Records
 from bsbandit_env.beliefs.timing import ROUNDING
+from bsbandit_env.benchmarks.protocols.counting import EventCount, count_until, expect
 from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.statistics import ABSENT, Differences, Snapshot
 from bsbandit_env.distributions.history import Outcomes
@@ -65,14 +67,13 @@ def _fill_event_dates(cohort: _Cohort, out: Floats) -> None:
 
 
 @kernel
-def _count_events(cohort: _Cohort, out: Ints) -> None:
-    """The events that have reached the data when the next patient enters."""
-    for j, row in enumerate(cohort.rows):
-        now = cohort.enrolled[row, cohort.assigned]["entry"] * (1 + ROUNDING)
-        events = 0
-        for i in range(cohort.assigned):
-            events += _event_date(cohort, cohort.enrolled[row, i]) <= now
-        out[j] = events
+def _count_events(cohort: _Cohort, count: EventCount) -> None:
+    """Add the latest patient, and count the events that have reached the data when the next one enters."""
+    for row in cohort.rows:
+        latest = cohort.enrolled[row, cohort.assigned - 1]
+        if not latest["censored"]:
+            expect(count, row, _known_at(cohort, latest))
+        count_until(count, row, cohort.enrolled[row, cohort.assigned]["entry"] * (1 + ROUNDING))
 
 
 @kernel
@@ -158,6 +159,10 @@ class Monitor:
         self.course = np.full((size, plan.n_looks, 3), np.nan)
         self.differences = Differences(*np.full((3, *by_arm), np.nan))
 
+    @cached_property
+    def _events(self) -> EventCount:
+        return EventCount.empty(*self.enrolled.shape)
+
     def _cohort(self, rows: Ints, assigned: int) -> _Cohort:
         timing = self.plan.problem.timing
         return _Cohort(self.enrolled, rows, assigned, timing.lag if timing else 0.0, timing is not None)
@@ -168,14 +173,17 @@ class Monitor:
             return np.asarray(counts <= assigned)
         if self.plan.kind == "times":
             return np.asarray(counts * (1 - ROUNDING) <= self.enrolled["entry"][rows, assigned])
-        events = np.zeros(rows.size, np.int64)
-        if counts.min() <= assigned:
-            _count_events(self._cohort(rows, assigned), events)
-        return np.asarray(counts <= events)
+        return np.asarray(counts <= self._events.seen[rows])
 
     def before_patient(self, patient: int) -> None:
-        """Take the looks that fall due before this patient, whose entry and all earlier patients are filled in."""
+        """Take the looks that fall due before a patient. Call it for patients 1, 2, ... in turn, or for none.
+
+        Args:
+            patient: Counted from 0. This one's entry and all earlier patients must be filled in.
+        """
         rows = np.flatnonzero(self.running)
+        if self.plan.kind == "events":
+            _count_events(self._cohort(rows, patient), self._events)
         while rows.size and (rows := rows[self._due(rows, patient)]).size:
             self._look(rows, patient)
             rows = rows[self.running[rows]]

@@ -208,11 +208,13 @@ class Plan:
             What the protocol says of each arm, whether or not it is still open.
         """
         protocol = self.protocol
+        interim = looks < self.n_looks - 1
         futile = np.zeros(snapshot.patients.shape, np.bool_)
-        if protocol.test == "posterior" or protocol.drop_below is not None:
-            chances = snapshot.chance_better(self._pooled.model)
-            futile = (chances < (protocol.drop_below or 0.0)) & (looks < self.n_looks - 1)[:, None]
+        if protocol.test != "posterior" and protocol.drop_below is not None and interim.any():
+            futile[interim] = snapshot.chance_better(self._pooled.model, interim) < protocol.drop_below
         if protocol.test == "posterior":
+            chances = snapshot.chance_better(self._pooled.model)
+            futile[interim] = chances[interim] < (protocol.drop_below or 0.0)
             z = special.ndtri(np.clip(chances, _NEARLY_SURE, 1 - _NEARLY_SURE))
         elif protocol.test == "log-rank":
             z = self.problem.study.sign * snapshot.log_rank(self._starts, protocol.stratified)

@@ -265,8 +265,20 @@ class Snapshot:
             variances += weights**2 * np.nan_to_num(found.variance)
         return _standardised(scores, variances)
 
-    def chance_better(self, model: PosteriorModel) -> Floats:
-        """The posterior chance that the arm's mean payoff is above the control's, under the model's priors."""
-        present = self.shown.arms != ABSENT
-        outcomes = self.shown._replace(arms=np.where(present, self.shown.arms, 0).astype(np.int64))
-        return np.array(Beliefs.having_seen(model, outcomes, present.astype(np.int64)).chance_better(self.control))
+    def chance_better(self, model: PosteriorModel, rows: Bools | slice = slice(None)) -> Floats:
+        """The posterior chance that the arm's mean payoff is above the control's, under the model's priors.
+
+        Args:
+            model: The posterior.
+            rows: The trials in question.
+        """
+        arms, times, censored = (column[rows] for column in self.shown)
+        present = arms != ABSENT
+        arms = np.where(present, arms, 0).astype(np.int64)
+        columns = [arms, times, censored, present.astype(np.int64)]
+        if model.enumerated is None:
+            # Such a posterior holds its patients in order of arm and time. In any other order, they cost their square.
+            order = np.argsort(arms << (63 - _ARM_BITS) | times.view(np.int64) >> _ARM_BITS, axis=1)
+            order += arms.shape[1] * np.arange(len(arms))[:, None]
+            columns = [column.take(order) for column in columns]
+        return Beliefs.having_seen(model, Outcomes._make(columns[:3]), columns[3]).chance_better(self.control)
