@@ -15,7 +15,8 @@ def command(
 ) -> None:
     """Try a trial's design: each policy under each truth, with power and type I error against a control."""
     from bsbandit_env.benchmarks.protocols.files import read_design
-    from bsbandit_env.benchmarks.trials.run import EPISODES, USUAL_POLICIES, design
+    from bsbandit_env.benchmarks.protocols.simulator import EPISODES
+    from bsbandit_env.benchmarks.trials.run import USUAL_POLICIES, design
     from bsbandit_env.problems.problem import Problem
 
     if setting.source is None and not setting.from_data:

@@ -1,7 +1,8 @@
 """Running many trials on the workers, and calibrating a policy's bounds from them."""
 
+import heapq
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,18 +12,23 @@ from bsbandit_env.benchmarks.harness.workers import in_order
 from bsbandit_env.benchmarks.protocols.engine import play, trial_spans
 from bsbandit_env.benchmarks.protocols.monitor import Monitor
 from bsbandit_env.benchmarks.protocols.plan import Plan
+from bsbandit_env.benchmarks.protocols.protocol import Protocol
 from bsbandit_env.benchmarks.protocols.tally import Tally
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import Ints
+from bsbandit_env.support.limits import TooLargeError
 
+#: The trials of each policy under each truth, unless a design is given another number.
+EPISODES = 10_000
 #: Calibration's trials are numbered from here, so none of them is ever a reported one.
 FIRST_CALIBRATING = 2**40
 
 _FEWEST_ERRORS = 100  # expected among calibration's trials
 _PLENTY = 100_000
-_UNREAD_COST = 0.05  # of a trial whose policy reads no data, beside one whose policy does; for the time estimate alone
+_LEAST_ALPHA = 1e-4  # a million trials at each hazard
+_UNREAD_COST = 0.1  # of a trial whose policy reads no data, beside one whose policy does; for progress bars alone
 # The shifts that calibration chooses from: 0.001 apart near 0, and as large as a z value from a few patients can be.
 _ZERO = 4_000
 _SHIFTS = np.sinh((np.arange(16_000) - _ZERO) / 1_000)
@@ -57,10 +63,31 @@ def calibrating_trials(policy: Policy, alpha: float, episodes: int) -> int:
     """The trials at each hazard: as many as are reported on, up to 100,000, and enough to expect 100 errors.
 
     A policy that reads no data is so quick that it gets ten times as many.
+
+    Raises:
+        TooLargeError: If alpha is below 0.0001.
     """
     fewest = math.ceil(_FEWEST_ERRORS / alpha)
+    if alpha < _LEAST_ALPHA:
+        raise TooLargeError(
+            f"alpha is {alpha:g}, so calibration would take {fewest:,} trials at each hazard; use at least "
+            f"{_LEAST_ALPHA:g}, or set calibrate = false in the protocol (--no-calibrate)"
+        )
     trials = max(episodes, fewest) * (1 if policy.traits.reads_data else 10)
     return max(min(trials, _PLENTY), fewest)
+
+
+def playing_cost(policies: Iterable[Policy], episodes: int) -> float:
+    """Roughly the time that so many trials of each policy take, in trials of a policy that reads the data."""
+    return episodes * sum(1.0 if policy.traits.reads_data else _UNREAD_COST for policy in policies)
+
+
+def calibrating_cost(policies: Iterable[Policy], protocol: Protocol, episodes: int) -> float:
+    """The same for their calibration; 0 if the protocol has none."""
+    if not protocol.calibrate:
+        return 0.0
+    each = (playing_cost([policy], calibrating_trials(policy, protocol.alpha, episodes)) for policy in policies)
+    return len(protocol.hazards) * sum(each)
 
 
 def _margins(monitor: Monitor, truth: TrueArms) -> Ints:
@@ -101,7 +128,7 @@ class Simulator:
         seed: That of the trials.
         workers: The number of threads; by default one for each core.
         client: A Dask client to run on instead.
-        progress: Whether long work says how long it will take.
+        progress: Whether long work shows its progress.
     """
 
     seed: int = 0
@@ -112,18 +139,21 @@ class Simulator:
     def _total(self, title: str, job: _Job, episodes: Sequence[int], first: int) -> list[Any]:
         """The sum of each case's blocks."""
 
-        def tasks() -> Iterator[tuple[int, int, int]]:
-            for index, case in enumerate(job.cases):
-                for start, size in trial_spans(case.truth.plan.problem, case.policy, episodes[index], first):
-                    yield index, start, size
+        def blocks(index: int) -> Iterator[tuple[int, int, int]]:
+            case = job.cases[index]
+            for start, size in trial_spans(case.truth.plan.problem, case.policy, episodes[index], first):
+                yield index, start, size
 
-        costs = [1.0 if case.policy.traits.reads_data else _UNREAD_COST for case in job.cases]
+        # The cases take turns, so the bar moves evenly however their true costs differ.
+        indices = range(len(job.cases))
+        tasks = heapq.merge(*map(blocks, indices), key=lambda task: (task[1] - first) / episodes[task[0]])
+        costs = [playing_cost([case.policy], 1) for case in job.cases]
         totals: dict[int, Any] = {}
         with bars.progress(title, float(np.dot(episodes, costs)), self.progress) as advance:
-            for index, size, found in in_order(job, tasks(), self.workers, self.client):
+            for index, size, found in in_order(job, tasks, self.workers, self.client):
                 totals[index] = totals[index] + found if index in totals else found
                 advance(size * costs[index])
-        return list(totals.values())
+        return [totals[index] for index in indices]
 
     def run(self, cases: Sequence[Case], episodes: int) -> list[Tally]:
         """Play the same trials in each case.

@@ -8,10 +8,11 @@ import pandas as pd
 
 from bsbandit_env.benchmarks.harness.shares import error_columns
 from bsbandit_env.benchmarks.protocols.plan import Plan
-from bsbandit_env.benchmarks.protocols.simulator import Calibration, Case, Simulator
+from bsbandit_env.benchmarks.protocols.simulator import Calibration, Case, Simulator, calibrating_cost, playing_cost
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.benchmarks.trials import tables
 from bsbandit_env.policies.base import Policy
+from bsbandit_env.support.progress import progress
 
 _PATIENTS_A_PERIOD = 15
 _MOST_PERIODS = 10
@@ -60,19 +61,25 @@ def drift_table(
     """
     plan = null.plan
     other = TrueArms(_other_plan(plan), null.fixed)
-    recalibrated = {}
-    if calibrations:
-        recalibrated = dict(zip(policies, simulator.calibrate(list(policies.values()), other, episodes), strict=True))
+    rules = list(policies.values())
     names = ("stratified", "unstratified") if plan.protocol.periods > 1 else ("unstratified", "stratified")
     index = pd.MultiIndex.from_product([trends, list(policies)], names=["trend", "policy"])
+    calibrating = calibrating_cost(rules, plan.protocol, episodes)
+    playing = len(trends) * playing_cost(rules, episodes)
+    recalibrated = {}
     columns: dict[str, Any] = {}
-    for column, base, found in zip(names, (null, other), (calibrations, recalibrated), strict=True):
-        truths = {trend: TrueArms(base.plan, null.fixed, trend) for trend in trends}
-        cases = [Case(policies[name], truths[trend], found[name].shift if found else 0.0) for trend, name in index]
-        errors = list(map(tables.error_of, simulator.run(cases, episodes)))
-        above = [
-            tables.excessive(error, episodes, plan.protocol.alpha, found.get(name))
-            for error, (_, name) in zip(errors, index, strict=True)
-        ]
-        columns |= error_columns(column, errors, episodes) | {f"{column}_above_alpha": above}
+    with progress(None, calibrating + 2 * playing) as work:
+        if calibrations:
+            with work.part(calibrating):
+                recalibrated = dict(zip(policies, simulator.calibrate(rules, other, episodes), strict=True))
+        for column, base, found in zip(names, (null, other), (calibrations, recalibrated), strict=True):
+            truths = {trend: TrueArms(base.plan, null.fixed, trend) for trend in trends}
+            cases = [Case(policies[name], truths[trend], found[name].shift if found else 0.0) for trend, name in index]
+            with work.part(playing):
+                errors = list(map(tables.error_of, simulator.run(cases, episodes)))
+            above = [
+                tables.excessive(error, episodes, plan.protocol.alpha, found.get(name))
+                for error, (_, name) in zip(errors, index, strict=True)
+            ]
+            columns |= error_columns(column, errors, episodes) | {f"{column}_above_alpha": above}
     return pd.DataFrame(columns, index)

@@ -12,19 +12,26 @@ from bsbandit_env.benchmarks.harness.workers import connected
 from bsbandit_env.benchmarks.protocols.files import NULL, StatedTruth, Truths, read_design, stated_truths
 from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.protocol import Protocol
-from bsbandit_env.benchmarks.protocols.simulator import Calibration, Case, Simulator
+from bsbandit_env.benchmarks.protocols.simulator import (
+    EPISODES,
+    Calibration,
+    Case,
+    Simulator,
+    calibrating_cost,
+    playing_cost,
+)
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.benchmarks.trials import tables
 from bsbandit_env.benchmarks.trials.drift import drift_table
 from bsbandit_env.benchmarks.trials.result import TrialDesign
-from bsbandit_env.benchmarks.trials.sizing import Sizer
+from bsbandit_env.benchmarks.trials.sizing import USUAL_TRIES, Sizer
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.policies.registry import lineup
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.problems.trial_data import TrialData
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import probability, whole
 
-EPISODES = 10_000
 USUAL_POLICIES = ("permuted-blocks", "thall-wathen", "control-share(thompson(power=0.5))", "planner")
 
 _Build: TypeAlias = Callable[[Problem], Mapping[str, Policy]]
@@ -124,7 +131,7 @@ def design(
         own_accrual: Whether patients enter as they did in the first truth, if that is a trial's data with dates.
         workers: Threads on this machine; by default one for each core.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run on instead.
-        progress: Whether long work says how long it will take, and shows its progress.
+        progress: Whether long work shows its progress.
 
     Returns:
         The tables, which print as a summary and save as a report.
@@ -157,13 +164,20 @@ def design(
     build = _builder(policies, plan.control)
     given = checked_policies(problem, build(problem))
     null = true_arms[NULL]
-    trends = sorted({truth.trend for truth in true_arms.values()} - {1.0})
+    trends = sorted({truth.trend for truth in true_arms.values()} - {1.0}) if problem.horizon >= 4 else []
 
-    with connected(workers, scheduler) as client:
+    calibrating = calibrating_cost(given.values(), plan.protocol, episodes)
+    one_truth = playing_cost(given.values(), episodes)
+    playing = one_truth * len(true_arms)
+    drifting = calibrating + 2 * len(trends) * one_truth if trends else 0.0
+    sizing = USUAL_TRIES * (calibrating + one_truth) if sized else 0.0
+    total = calibrating + playing + drifting + sizing
+    with connected(workers, scheduler) as client, bars.progress("Trying the design", total, progress) as work:
         simulator = Simulator(seed, workers, client, progress)
         calibrations: dict[str, Calibration] = {}
         if plan.protocol.calibrate:
-            calibrations = dict(zip(given, simulator.calibrate(list(given.values()), null, episodes), strict=True))
+            with work.part(calibrating):
+                calibrations = dict(zip(given, simulator.calibrate(list(given.values()), null, episodes), strict=True))
         shifts = {name: calibrations[name].shift if calibrations else 0.0 for name in given}
         cases = {
             (truth, name): Case(policy, arms, shifts[name])
@@ -175,16 +189,21 @@ def design(
             for name, found in calibrations.items()
             if found.hazard != 1
         }
-        played = simulator.run([*cases.values(), *checks.values()], episodes)
+        with work.part(playing):
+            played = simulator.run([*cases.values(), *checks.values()], episodes)
         tallies = dict(zip(cases, played, strict=False))
         hardest = dict(zip(checks, played[len(cases) :], strict=True))
         drift = None
-        if trends and problem.horizon >= 4:
-            drift = drift_table(simulator, null, trends, given, calibrations, episodes)
+        if trends:
+            with work.part(drifting):
+                drift = drift_table(simulator, null, trends, given, calibrations, episodes)
         sizes = None
         if sized is not None and target_power is not None:
             sizer = Sizer(simulator, true_arms[sized], target_power, episodes)
-            rows = {(sized, name): sizer.size(partial(_one_of, build, name), shifts[name]) for name in given}
+            rows = {}
+            for name, policy in given.items():
+                with work.part(sizing * playing_cost([policy], episodes) / one_truth):
+                    rows[sized, name] = sizer.size(partial(_one_of, build, name), shifts[name])
             sizes = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["truth", "policy"]))
 
     data = (one.arms.note(f"The truth {one.name!r} is from") for one in stated if isinstance(one.arms, TrialData))

@@ -10,7 +10,7 @@ from scipy import special
 
 from bsbandit_env.benchmarks.harness.shares import error_columns
 from bsbandit_env.benchmarks.protocols.plan import Plan
-from bsbandit_env.benchmarks.protocols.simulator import Case, Simulator
+from bsbandit_env.benchmarks.protocols.simulator import Case, Simulator, calibrating_cost, playing_cost
 from bsbandit_env.benchmarks.protocols.tally import OVERALL
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.benchmarks.report.outline import Z95
@@ -18,9 +18,12 @@ from bsbandit_env.policies.base import Policy
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.simulation.episodes import fixed_truth
 from bsbandit_env.support.limits import MAX_HORIZON
+from bsbandit_env.support.progress import progress
 
 #: The search goes up to this many times the problem's own horizon.
 MOST_GROWTH = 10
+#: About how many numbers of patients are tried at full length, for progress bars.
+USUAL_TRIES = 3
 
 _MOST_TRIES = 12
 _PILOT_TRIALS = 1_000
@@ -109,6 +112,29 @@ class Sizer:
         fewest = max(2 * plan.problem.n_arms, 2 * plan.protocol.periods, math.ceil(horizon / closest))
         return range(min(fewest, horizon), min(MOST_GROWTH * horizon, MAX_HORIZON) + 1)
 
+    def _simulate(
+        self, build: Callable[[Problem], Policy], patients: int, episodes: int, shift: float | None
+    ) -> dict[str, Any]:
+        """The figures of a trial of so many patients. Without a `shift`, its bounds are calibrated."""
+        truth = self._resized(patients)
+        policy = build(truth.plan.problem)
+        calibrating = 0.0 if shift is not None else calibrating_cost([policy], truth.plan.protocol, episodes)
+        playing = playing_cost([policy], episodes)
+        with progress(f"Trying {patients:,} patients", calibrating + playing, self.simulator.progress) as work:
+            if shift is None:
+                with work.part(calibrating):
+                    shift = self.simulator.calibrate([policy], truth, episodes)[0].shift
+            with work.part(playing):
+                (tally,) = self.simulator.run([Case(policy, truth, shift)], episodes)
+        means = dict(zip(OVERALL, tally.overall.mean.tolist(), strict=True))
+        power = error_columns("power", [means["power"]], episodes)
+        return {
+            **{name: float(column[0]) for name, column in power.items()},
+            **{name: means[name] for name in ("patients", "events", "duration")},
+            "looks": truth.plan.counts.tolist(),
+            "bounds": truth.plan.as_stated(truth.plan.bounds + shift).tolist(),
+        }
+
     def size(self, build: Callable[[Problem], Policy], shift: float) -> dict[str, Any]:
         """One row of `TrialDesign.sizes`.
 
@@ -122,31 +148,20 @@ class Sizer:
         protocol = self.truth.plan.protocol
         found: dict[int, dict[str, Any]] = {}
 
-        def simulate(patients: int, episodes: int, calibrating: bool) -> float:
-            truth = self._resized(patients)
-            policy = build(truth.plan.problem)
-            own = self.simulator.calibrate([policy], truth, episodes)[0].shift if calibrating else shift
-            (tally,) = self.simulator.run([Case(policy, truth, own)], episodes)
-            means = dict(zip(OVERALL, tally.overall.mean.tolist(), strict=True))
-            found[patients] = {
-                **{
-                    name: float(column[0])
-                    for name, column in error_columns("power", [means["power"]], episodes).items()
-                },
-                **{name: means[name] for name in ("patients", "events", "duration")},
-                "looks": truth.plan.counts.tolist(),
-                "bounds": truth.plan.as_stated(truth.plan.bounds + own).tolist(),
-            }
-            return float(means["power"])
+        def searched(start: int, episodes: int, shift: float | None) -> int:
+            def power_at(patients: int) -> float:
+                # A search has no known length, so each try takes a part of what is left of the bar.
+                with work.part((1 - work.share) * episodes / self.episodes / USUAL_TRIES):
+                    found[patients] = self._simulate(build, patients, episodes, shift)
+                return float(found[patients]["power"])
 
-        def searched(start: int, episodes: int, calibrating: bool) -> int:
             se = math.sqrt(self.target * (1 - self.target) / episodes)
-            span = self._span()
-            return search(lambda n: simulate(n, episodes, calibrating), start, span, self.target, protocol.alpha, se)
+            return search(power_at, start, self._span(), self.target, protocol.alpha, se)
 
-        patients = searched(self.truth.plan.problem.horizon, min(self.episodes, _PILOT_TRIALS), False)
-        if found[patients]["power_upper"] >= self.target:
-            patients = searched(patients, self.episodes, protocol.calibrate)
+        with progress(None, 1.0) as work:
+            patients = searched(self.truth.plan.problem.horizon, min(self.episodes, _PILOT_TRIALS), shift)
+            if found[patients]["power_upper"] >= self.target:
+                patients = searched(patients, self.episodes, None if protocol.calibrate else shift)
         row = found[patients]
         reached = row["power"] >= self.target
         ends = [math.nan, math.nan]
