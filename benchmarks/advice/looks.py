@@ -5,17 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bsbandit_env.benchmarks.advice.remembered import calibration_for
 from bsbandit_env.benchmarks.advice.setting import Setting
 from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.review import review, snapshot_of
-from bsbandit_env.benchmarks.protocols.simulator import Simulator
 from bsbandit_env.data.patients import Patients
 from bsbandit_env.distributions.history import Outcomes
-from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.support.arrays import Bools, Ints
 from bsbandit_env.support.times import ROUNDING, merged
-
-_EPISODES = 10_000  # as `design` calibrates by default
 
 
 class Look(NamedTuple):
@@ -209,8 +206,7 @@ def _calibration(setting: Setting, plan: Plan, policy: str | None) -> tuple[floa
             f"The bounds are {plain_bounds}, under which an adaptive rule's type I error may not be alpha. To "
             f"calibrate them as the protocol says, {needs}."
         )
-    rule = make_policy(policy, plan.problem, control=plan.control)
-    (found,) = Simulator(progress=True).calibrate([rule], setting.truths[0].under(plan), _EPISODES)
+    found = calibration_for(plan, policy, setting.truths[0])
     return found.shift, (
         f"The bounds are calibrated for {policy} on {found.episodes:,} simulated trials at each hazard, which moved "
         f"them by {found.shift:+.3f} in z. They are those of bsbandit design with its default seed."

@@ -7,32 +7,22 @@ import numpy as np
 from bsbandit_env.benchmarks.protocols.plan import Plan
 from bsbandit_env.benchmarks.protocols.statistics import Snapshot
 from bsbandit_env.distributions.history import Outcomes
-from bsbandit_env.support.arrays import Bools, Floats, Ints
+from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.times import ROUNDING
 
 
 class Review(NamedTuple):
-    """What a protocol says of a trial's data as they are now. Arrays have an entry for each arm.
+    """Where a trial's data stand among its protocol's looks.
 
     Attributes:
         progress: The events, patients or time so far, whichever `plan.kind` counts; NaN if that is not known.
         looks_due: How many of the looks have been reached.
-        look: The look whose bounds the verdict uses, counted from 0: the latest reached, or else the first.
-        statistic: The test's statistic, on the scale of the bounds; NaN for the control and with nothing to compare.
-        bound: The statistic above which that look declares an arm better.
-        futility: The statistic below which it closes one.
-        better: Whether the arm is declared better than control. None is, before the first look is due.
-        futile: Whether it is to be closed without that. None is, before the first look is due.
+        statistic: Each arm's, on the scale of the bounds; NaN for the control and with nothing to compare.
     """
 
     progress: float
     looks_due: int
-    look: int
     statistic: Floats
-    bound: float
-    futility: float
-    better: Bools
-    futile: Bools
 
 
 def snapshot_of(patients: Outcomes, n_arms: int, control: int, strata: Ints | None = None) -> Snapshot:
@@ -55,29 +45,27 @@ def review(
     patients: Outcomes,
     now: float | None = None,
     finished: bool = False,
-    shift: float = 0.0,
     strata: Ints | None = None,
 ) -> Review:
-    """Say whether a look is due, and what it decides.
+    """Say how many looks are due.
 
     Args:
         plan: The design's own problem, with its whole horizon and priors that have not seen these data, and protocol.
         patients: In order of entry, with those who are pending as censored at their present ages.
         now: The time since the first patient entered, if it is known.
         finished: Whether every planned patient has entered and none is pending.
-        shift: What calibration has added to every bound.
         strata: The number of each patient's stratum, where the problem has contexts.
 
     Returns:
-        The state of the looks, and the verdict on each arm.
+        The state of the looks, and each arm's statistic.
 
     Example:
         >>> from bsbandit_env import Problem
-        >>> plan = Plan(Problem.named("bernoulli"), {"looks": {"events": [20, 40]}, "spending": "pocock"})
+        >>> plan = Plan(Problem.named("bernoulli"), {"looks": {"events": [20, 40]}})
         >>> arms = np.arange(24) % 2
         >>> found = review(plan, Outcomes(arms, 1.0 * arms, np.zeros(24, bool)))
-        >>> found.looks_due, round(found.bound, 3), found.better.tolist()
-        (1, 2.157, [False, True])
+        >>> found.progress, found.looks_due
+        (24.0, 1)
     """
     snapshot = snapshot_of(patients, plan.problem.n_arms, plan.control, strata)
     so_far = {"events": snapshot.events.sum(), "patients": patients.arms.size, "times": np.nan if now is None else now}
@@ -86,16 +74,5 @@ def review(
     if plan.kind == "patients":
         reached[-1] = False
     looks_due = plan.n_looks if finished else int(reached.sum())
-    look = max(looks_due - 1, 0)
-    verdict = plan.judge(snapshot, np.array([look]), shift)
-    bound, futility = plan.as_stated(np.array([plan.bounds[look] + shift, plan.futility[look]])).tolist()
-    return Review(
-        progress=progress,
-        looks_due=looks_due,
-        look=look,
-        statistic=plan.as_stated(verdict.z[0]),
-        bound=bound,
-        futility=futility,
-        better=verdict.better[0] & (looks_due > 0),
-        futile=verdict.futile[0] & (looks_due > 0),
-    )
+    verdict = plan.judge(snapshot, np.array([plan.n_looks - 1]))
+    return Review(progress, looks_due, plan.as_stated(verdict.z[0]))

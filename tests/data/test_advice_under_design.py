@@ -9,6 +9,8 @@ from scipy import stats
 
 from bsbandit_env import Problem, read_trial
 from bsbandit_env.benchmarks import advise, design
+from bsbandit_env.benchmarks.advice import remembered
+from bsbandit_env.benchmarks.protocols.simulator import Calibration
 from bsbandit_env.policies import Planner
 from tests.data.shared import COLUMNS, DATES, EXAMPLES, frame, simulated, trial
 
@@ -176,7 +178,8 @@ def test_an_arm_that_a_look_closed_gets_no_patient(looks):
     assert (advice.table.allocation.tolist(), set(advice.assignments)) == ([0.5, 0.5, 0], {"a", "b"})
 
 
-def test_calibrated_bounds_are_those_of_design():
+def test_calibrated_bounds_are_those_of_design(tmp_path, monkeypatch):
+    monkeypatch.setattr(remembered, "cache_root", lambda: tmp_path)
     planned = COINS | {"protocol": {"looks": {"patients": [20]}}, "truths": [{"arms": [0.3, 0.7]}]}
     data = trial(a="0 1 " * 5, b="1 " * 10)
     found = advise(data, design=planned, policy="permuted-blocks").monitoring
@@ -184,6 +187,32 @@ def test_calibrated_bounds_are_those_of_design():
     assert found.shift == designed.errors["shift"].iloc[0] != 0
     assert found.looks[0].bound == pytest.approx(designed.plan.bounds[0] + found.shift)
     assert "name the trial's rule" in advise(data, design=planned).monitoring.note
+
+
+def test_a_calibration_is_remembered_until_anything_that_it_depends_on_changes(tmp_path, monkeypatch):
+    runs = []
+
+    def calibrate(*_):
+        runs.append(Calibration(len(runs) / 10, 1.0, 0.03, 1000))
+        return runs[-1:]
+
+    monkeypatch.setattr(remembered, "cache_root", lambda: tmp_path)
+    monkeypatch.setattr(remembered.Simulator, "calibrate", calibrate)
+    looks = {"looks": {"patients": [4]}}
+    planned = COINS | {"protocol": looks, "truths": [{"arms": [0.3, 0.7]}]}
+
+    def shift(policy="permuted-blocks", **changes):
+        return advise(trial(a="0 1", b="1 1"), design=planned | changes, policy=policy).monitoring.shift
+
+    assert [shift(), shift("permuted-blocks(ratio=2:1)"), shift(), shift("permuted-blocks(ratio=2:1)")] == [0, 0.1] * 2
+    assert [shift(horizon=30), shift(truths=[{"arms": [0.4, 0.7]}])] == [0.2, 0.3]
+    assert shift(protocol=looks | {"alpha": 0.1}) == 0.4
+    assert [shift("bsbandit_env.policies:Myopic"), shift("bsbandit_env.policies:Myopic")] == [0.5, 0.6]
+    for file in tmp_path.rglob("*.json"):
+        file.write_text("{")
+    assert [shift(), shift()] == [0.7, 0.7]
+    monkeypatch.setattr(remembered, "_source", lambda: "another version")
+    assert shift() == 0.8
 
 
 def test_a_joint_prior_serves_as_a_design():

@@ -122,8 +122,8 @@ def test_a_comparison_with_nothing_to_compare_declares_nothing(test, lacking):
     data = Outcomes(np.ones(20, int), np.full(20, 11.0), np.arange(20) > 0)
     if lacking == "events":
         data = Outcomes(np.arange(20) % 2, 1 + 10.0 * (np.arange(20) % 2), np.ones(20, bool))
-    found = review(plan, data, finished=True)
-    assert np.isnan(found.statistic).all()
+    found = plan.judge(snapshot_of(data, 2, 0), np.array([0]))
+    assert np.isnan(found.z).all()
     assert not found.better.any()
 
 
@@ -131,12 +131,12 @@ def test_a_review_says_which_look_is_due():
     data = Outcomes(np.arange(30) % 2, 1 + np.arange(30) / 10 + 5 * (np.arange(30) % 2), np.arange(30) >= 24)
 
     def due(looks, **state):
-        found = review(Plan(Problem.from_dict(small()), {"looks": looks, "spending": "pocock"}), data, **state)
-        return found.progress, found.looks_due, bool(found.better[1])
+        found = review(Plan(Problem.from_dict(small()), {"looks": looks}), data, **state)
+        return found.progress, found.looks_due
 
-    assert due({"events": [25, 50]}) == (24, 0, False)
-    assert due({"events": [24, 50]}) == (24, 1, True)
-    assert due({"events": [24, 50]}, finished=True) == (24, 2, True)
-    assert due({"patients": [10, 30, 60]}) == (30, 2, True)
-    assert due({"times": [6, 12]}, now=7.0) == (7, 1, True)
+    assert due({"events": [25, 50]}) == (24, 0)
+    assert due({"events": [24, 50]}) == (24, 1)
+    assert due({"events": [24, 50]}, finished=True) == (24, 2)
+    assert due({"patients": [10, 30, 60]}) == (30, 2)
+    assert due({"times": [6, 12]}, now=7.0) == (7, 1)
     assert due({"times": [6, 12]})[1] == 0
