@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from bsbandit_env.benchmarks.protocols.plan import Plan
-from bsbandit_env.benchmarks.protocols.protocol import Protocol
+from bsbandit_env.benchmarks.protocols.protocol import Protocol, as_hazard_ratio
 from bsbandit_env.benchmarks.protocols.truths import TrueArms
 from bsbandit_env.data.blame import blaming
 from bsbandit_env.problems.files import read_toml
@@ -17,7 +16,7 @@ from bsbandit_env.problems.scenarios import names_scenario
 from bsbandit_env.problems.tables import tidy
 from bsbandit_env.problems.trial_data import TrialData
 from bsbandit_env.simulation.episodes import fixed_truth
-from bsbandit_env.support.arrays import positive
+from bsbandit_env.support.limits import TooLargeError
 
 NULL = "null"
 MAX_TRUTHS = 100
@@ -74,7 +73,7 @@ def _stated(index: int, table: Any) -> StatedTruth:
         raise ValueError(f"{key}.name is {name!r:.80}; give some text")
     effects = {word: given[word] for word in _EFFECTS if word in given}
     arms = {"arms": given["arms"], **effects} if effects else given["arms"]
-    return StatedTruth(name.strip(), arms, positive(f"{key}.trend", given.get("trend", 1.0)), key)
+    return StatedTruth(name.strip(), arms, as_hazard_ratio(f"{key}.trend", given.get("trend", 1.0)), key)
 
 
 def stated_truths(truths: Truths) -> list[StatedTruth]:
@@ -95,7 +94,7 @@ def stated_truths(truths: Truths) -> list[StatedTruth]:
         raise ValueError(f"truths is {truths!r:.80}; give a list of tables, each under [[truths]] in a file")
     found = [_stated(index, table) for index, table in enumerate(truths)]
     if len(found) > MAX_TRUTHS:
-        raise ValueError(f"there are {len(found):,} truths, and the limit is {MAX_TRUTHS}")
+        raise TooLargeError(f"there are {len(found):,} truths, and the limit is {MAX_TRUTHS}")
     names = [truth.name for truth in found]
     for index, truth in enumerate(found):
         if truth.name in names[:index]:
@@ -115,18 +114,21 @@ class Stated(NamedTuple):
     truths: list[StatedTruth]
 
 
+def _stated_in(tables: Mapping[str, Any]) -> Stated:
+    return Stated(Protocol.load(tables.get("protocol")), stated_truths(tables.get("truths") or ()))
+
+
 def read_design(source: ProblemLike) -> Stated:
     """The protocol and the truths of anything that `Problem.load` takes. Only a file or a dict can state any.
 
     Raises:
         ValueError: If one of them is not valid. `Plan` and `StatedTruth.under` check them against the problem.
     """
-    path = source if isinstance(source, str | os.PathLike) and not names_scenario(source) else None
-    tables = tidy(source) if isinstance(source, Mapping) else {}
-    if path:
-        tables = read_toml(path)
-    with blaming(Path(path)) if path else nullcontext():
-        return Stated(Protocol.load(tables.get("protocol")), stated_truths(tables.get("truths") or ()))
+    if not isinstance(source, str | os.PathLike) or names_scenario(source):
+        return _stated_in(tidy(source) if isinstance(source, Mapping) else {})
+    tables = read_toml(source)
+    with blaming(Path(source)):
+        return _stated_in(tables)
 
 
 def protocol_for(source: ProblemLike, given: Protocol | Mapping[str, Any] | None, **changes: Any) -> Protocol:

@@ -8,14 +8,18 @@ from numbers import Integral, Real
 from typing import Any
 
 from bsbandit_env.benchmarks.protocols.bounds import SPENDING
+from bsbandit_env.data.units import in_range
 from bsbandit_env.problems.tables import tidy
 from bsbandit_env.support.arrays import positive, whole
+from bsbandit_env.support.limits import TooLargeError
 
 TESTS = ("log-rank", "restricted-mean", "posterior")
 LOOK_KINDS = ("events", "patients", "times")
 MAX_LOOKS = 50
 MAX_PERIODS = 100
 _MAX_HAZARDS = 20
+_MOST_RATIO = 1e6  # of two hazards, as for contexts
+_LEAST_ALPHA = 1e-12
 
 
 def _letters(word: object) -> str:
@@ -42,12 +46,19 @@ def _between(key: str, value: Any, top: float) -> float:
     return float(value)
 
 
+def as_hazard_ratio(name: str, value: Any) -> float:
+    """`value` as a multiple of a hazard, within the limits."""
+    if not 1 / _MOST_RATIO <= positive(name, value) <= _MOST_RATIO:
+        raise ValueError(f"{name} is {value:g}; use a ratio of hazards from {1 / _MOST_RATIO:g} to {_MOST_RATIO:g}")
+    return float(value)
+
+
 def _numbers(key: str, values: Any, most: int = MAX_LOOKS) -> tuple[Any, ...]:
     listed = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else (values,)
     if not listed or any(isinstance(one, bool) or not isinstance(one, Real) or math.isnan(one) for one in listed):
         raise ValueError(f"protocol.{key} is {values!r:.80}; give a list of numbers")
     if len(listed) > most:
-        raise ValueError(f"protocol.{key} has {len(listed):,} entries, and the limit is {most}")
+        raise TooLargeError(f"protocol.{key} has {len(listed):,} entries, and the limit is {most}")
     return listed
 
 
@@ -75,7 +86,7 @@ def _as_looks(looks: Any) -> dict[str, tuple[float, ...]] | None:
     key = f"looks.{kind}"
     values: tuple[float, ...]
     if kind == "times":
-        values = tuple(positive(f"an entry of protocol.{key}", one) for one in _numbers(key, given))
+        values = tuple(in_range(f"an entry of protocol.{key}", one) for one in _numbers(key, given))
     else:
         counts = (int(one) if float(one).is_integer() else one for one in _numbers(key, given))
         values = tuple(whole(f"an entry of protocol.{key}", one, 1) for one in counts)
@@ -158,7 +169,7 @@ class Protocol:
             bounds=bounds,
             information=_floats("information", self.information),
             calibrate=_flag("calibrate", self.calibrate),
-            hazards=tuple(sorted({positive("an entry of protocol.hazards", ratio) for ratio in ratios})),
+            hazards=tuple(sorted({as_hazard_ratio("an entry of protocol.hazards", ratio) for ratio in ratios})),
             futility=_floats("futility", self.futility),
             drop_below=None if self.drop_below is None else _between("drop_below", self.drop_below, 1),
             binding=_flag("binding", self.binding),
@@ -170,6 +181,8 @@ class Protocol:
         self._check_together()
 
     def _check_together(self) -> None:
+        if self.alpha < _LEAST_ALPHA:
+            raise ValueError(f"protocol.alpha is {self.alpha:g}; use at least {_LEAST_ALPHA:g}")
         if self.test == "posterior" and self.periods > 1:
             raise ValueError("protocol.periods stratifies the tests log-rank and restricted-mean, and not posterior")
         if self.information is not None:

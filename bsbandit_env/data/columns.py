@@ -146,7 +146,10 @@ def _conditions(role: str, given: Condition) -> dict[str, list[Any]]:
     if given is None:
         return {}
     if isinstance(given, Mapping):
-        return {as_text(name): _as_list(value) for name, value in given.items()}
+        listed = {as_text(name): _as_list(value) for name, value in given.items()}
+        if not all(listed.values()):
+            raise ValueError(f"{role} is {given!r:.80}; name at least one value for each column")
+        return listed
     named: dict[str, list[Any]] = {}
     for item in _as_list(given):
         name, equals, value = str(item).partition("=")

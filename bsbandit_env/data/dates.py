@@ -1,7 +1,7 @@
 """Dates, as people and programs write them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -94,6 +94,8 @@ def read_cutoff(cutoff: Any, order: str | None) -> np.datetime64:
     Raises:
         ValueError: If it is no date, or could be either of two.
     """
+    if not isinstance(cutoff, Hashable):
+        raise ValueError(f"the cutoff is {cutoff!r:.40}; give one date, as in 2014-01-31")
     column = _parse_column(pd.Series([cutoff], dtype=object).infer_objects())
     orders = [order] if order else [DAY_FIRST, MONTH_FIRST] if column.either[0] else [DAY_FIRST]
     dates = {date for date in (column.ordered(one)[0] for one in orders) if not np.isnat(date)}

@@ -11,6 +11,7 @@ from bsbandit_env import priors
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.data.patients import Patients
+from bsbandit_env.data.units import in_range
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.prior import Arms
 from bsbandit_env.support.arrays import Floats, positive
@@ -37,7 +38,7 @@ class WeakPrior(NamedTuple):
         """The default prior for these patients or, given a `median`, the exponential one."""
         if median is not None:
             weight = 1.0 if sample_size is None else positive("sample_size", sample_size)
-            return cls(positive("median", median), 1.0, weight)
+            return cls(in_range("median", median), 1.0, weight)
         weight = _DEFAULT_SAMPLE_SIZE if sample_size is None else positive("sample_size", sample_size)
         return cls(min(patients.pooled_median(follow_up), follow_up), _DEFAULT_SHAPE, weight)
 

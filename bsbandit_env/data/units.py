@@ -1,6 +1,9 @@
 """Units of time."""
 
+from typing import Any
+
 from bsbandit_env.data.cells import key
+from bsbandit_env.support.arrays import positive
 
 _DAY = 86_400.0
 #: A year is 365.25 days, and a month a twelfth of that.
@@ -14,6 +17,18 @@ _SECONDS = {
     "years": 365.25 * _DAY,
 }
 DEFAULT_UNIT = "days"
+_WIDEST = 1e100
+
+
+def in_range(name: str, value: Any) -> float:
+    """`value` as a time or a rate, in a unit in which its sums and squares can neither overflow nor vanish.
+
+    Raises:
+        ValueError: If it is not from 1e-100 to 1e100.
+    """
+    if not 1 / _WIDEST <= positive(name, value) <= _WIDEST:
+        raise ValueError(f"{name} is {value:g}; use a unit of time in which it is from {1 / _WIDEST:g} to {_WIDEST:g}")
+    return float(value)
 
 
 def unit_name(unit: str) -> str:

@@ -1,16 +1,21 @@
 """The checks of `Problem`'s arguments. Each returns its argument in the form that the problem keeps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.arms.base import Arm
+from bsbandit_env.beliefs.timing import ROUNDING
+from bsbandit_env.data.units import in_range
+from bsbandit_env.distributions.accrual import Accrual
 from bsbandit_env.models.independent import IndependentArms
 from bsbandit_env.models.prior import Arms
 from bsbandit_env.support.arrays import Floats, nonnegative, probability, whole
 from bsbandit_env.support.limits import MAX_ARMS, MAX_HORIZON, TooLargeError
+
+_MOST_RATES = 1_000  # each patient's date is looked up among them
 
 
 def require_few_arms(count: int) -> None:
@@ -71,6 +76,32 @@ def as_unit(unit: str | None) -> str | None:
     if unit is not None and not (isinstance(unit, str) and unit.strip() and unit.isprintable()):
         raise ValueError(f"unit is {unit!r:.80}; give the name of a unit of time, such as 'months'")
     return unit and unit.strip()
+
+
+def as_accrual(given: Accrual | Mapping[str, Any] | None) -> Accrual | None:
+    """A calendar whose dates can be worked out and told apart, or None."""
+    if given is None:
+        return None
+    accrual = Accrual.load(given)
+    rates = accrual.rates
+    if len(rates) > _MOST_RATES:
+        raise TooLargeError(f"the accrual has {len(rates):,} rates, and the limit is {_MOST_RATES:,}; merge some")
+    numbers = {
+        "lag": [accrual.lag],
+        "update_every": [accrual.update_every],
+        "a time of the accrual rate": list(rates),
+        "the accrual rate": list(rates.values()),
+    }
+    for name, values in numbers.items():
+        for value in filter(None, values):
+            in_range(name, value)
+    for time, rate in rates.items():
+        if time * rate * ROUNDING > 1:
+            raise TooLargeError(
+                f"at the rate {rate:g} from time {time:g}, patients' dates would differ by less than their rounding; "
+                f"keep that time times that rate below {1 / ROUNDING:g}"
+            )
+    return accrual
 
 
 def as_change(change: float | None) -> float | None:

@@ -9,6 +9,7 @@ from scipy import stats
 
 from bsbandit_env import priors
 from bsbandit_env.data.blame import blaming
+from bsbandit_env.data.units import in_range
 from bsbandit_env.models.components.arms import mix
 from bsbandit_env.models.independent import IndependentArms
 from bsbandit_env.models.mixture.arms import JointArms
@@ -45,7 +46,7 @@ class _Arm(FileTable):
         given = self.model_dump(exclude_none=True, exclude={"prior", "events", "censorings"})
         if self.prior == "dirichlet" and given.keys() & {"median", "sample_size"}:
             self._require(set(given), {"median", "sample_size"})
-            base = stats.expon(scale=positive("median", self.median) / math.log(2))
+            base = stats.expon(scale=in_range("median", self.median) / math.log(2))
             given = {"base": base, "precision": positive("sample_size", self.sample_size)}
         optional = {"times"} if self.prior == "discrete" else set()
         self._require(given.keys() - optional, _ARM_KEYS[self.prior])

@@ -27,6 +27,7 @@ from bsbandit_env.models.posterior import MEAN, PosteriorModel, Setting
 from bsbandit_env.models.prior import Arms
 from bsbandit_env.models.truth import TruthModel
 from bsbandit_env.problems.arguments import (
+    as_accrual,
     as_arms,
     as_change,
     as_discounts,
@@ -43,6 +44,8 @@ from bsbandit_env.problems.schema import FORMAT_VERSION
 from bsbandit_env.support.arrays import Floats
 
 ProblemLike: TypeAlias = "Problem | str | os.PathLike[str] | Mapping[str, Any]"
+
+_AFTER_ANY_DATE = 1e200  # and small enough to multiply by a rate
 
 
 class Problem:
@@ -110,7 +113,7 @@ class Problem:
         self.labels = as_labels(labels, self.n_arms)
         self.name = name
         self.notes = tuple(notes)
-        self.accrual = None if accrual is None else Accrual.load(accrual)
+        self.accrual = as_accrual(accrual)
         self.unit = as_unit(unit)
         self.change = as_change(change)
         self.contexts = None if contexts is None else Contexts.load(contexts)
@@ -139,7 +142,7 @@ class Problem:
         """No observation is longer than this, under the prior or under any fixed truth that it allows."""
         if self.study.last_seen == math.inf and self.model.reach == math.inf:
             return self.model.longest
-        return self.study.last_seen
+        return min(self.study.last_seen, _AFTER_ANY_DATE)
 
     @classmethod
     def dependent_bernoulli(

@@ -1,6 +1,7 @@
 """What every table of a problem file shares: the spelling of its keys, and the wording of its faults."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +10,8 @@ from bsbandit_env.data.blame import blaming
 
 #: The keys whose values are keywords, and so take any letter case.
 _KEYWORDS = ("prior", "payoff", "better")
+#: What people write for some of the keys.
+_OTHER_WORDS = {"patients": "horizon", "pulls": "horizon", "dropout": "censoring", "drop_out": "censoring"}
 
 Number = Annotated[float, Field(strict=True)]
 
@@ -45,7 +48,16 @@ def _explain(error: ValidationError) -> str:
         return f"{place}: {first['ctx']['error']}".removeprefix(": ")
     if first["type"] == "missing":
         return f"{place} is missing; add it"
+    if first["type"] == "list_type" and isinstance(first["input"], Mapping):
+        return f"{place} is one table, and must be a list; write each of its tables under [[{place}]]"
     return f"{place or 'the problem'} is {first['input']!r:.80}: {first['msg']}"
+
+
+def _advice(unknown: str, keys: list[str]) -> str:
+    """The keys to use, after the one that was probably meant."""
+    meant = get_close_matches(_OTHER_WORDS.get(unknown, unknown), keys, 1, 0.8)
+    listing = f"use {', '.join(keys)}"
+    return f"did you mean {meant[0]}? Else {listing}" if meant else listing
 
 
 class FileTable(BaseModel):
@@ -61,7 +73,7 @@ class FileTable(BaseModel):
         data = tidy(data)
         for key in data:
             if key not in cls.model_fields:
-                raise ValueError(f"the key {key!r} is unknown here; use {', '.join(cls.model_fields)}")
+                raise ValueError(f"the key {key!r} is unknown here; {_advice(key, list(cls.model_fields))}")
         return data
 
     @classmethod

@@ -137,3 +137,13 @@ def test_the_data_are_a_truth_as_they_stand_for_priors_stated_as_medians():
     problem = Problem.from_dict({"horizon": 6, "follow_up": 5, "payoff": "restricted", "arms": arms})
     row = compare(problem, {"equal": EqualRandomisation(problem)}, 2000, truth=DATA).table.loc["equal"]
     assert row.payoff == pytest.approx(3 * sum(DATA.kaplan_meier(k).mean(5) for k in range(2)), abs=4 * row.payoff_se)
+
+
+def test_data_reach_a_mixture_as_they_reach_its_components():
+    arm = priors.discrete([1, 1, 1], [2, 1, 1])
+    plain = Problem([arm, arm], [1, 1], follow_up=3, payoff="restricted")
+    twice = Problem.mixture([plain, plain])
+    past_the_grid = trial(a="1 9", b="2 3")
+    np.testing.assert_allclose(past_the_grid.update(twice).beliefs().mean, past_the_grid.update(plain).beliefs().mean)
+    off_the_grid = trial(a="1.2 3", b="2 2.9")
+    assert [curve.mean() for curve in off_the_grid.truth(twice)] == pytest.approx([2, 2.5])
