@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -207,10 +208,14 @@ class Policy:
         actions, state = self.act(decoder(given), self.rng, state)
         if given.ndim > 1:
             return actions, state
-        # Any other policy may still hold a view of the beliefs.
-        if state is None and self.traits.thread_safe:
+        if state is None and self._keeps_nothing:
             decoder.give_back()
         return actions.reshape(()), state
+
+    @cached_property
+    def _keeps_nothing(self) -> bool:
+        """Whether it is sure to hold no view of the beliefs once it has acted, so that they can be overwritten."""
+        return all(part.traits.thread_safe for part in self.layers())
 
 
 class OneStepMemory(Policy, ABC):

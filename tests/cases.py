@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bsbandit_env import Problem, priors
+from bsbandit_env.simulation.decoding import Decoder, as_array
 from tests import naive
 
 
@@ -68,3 +69,9 @@ def assert_mean(draws, expected):
     draws = np.asarray(draws, dtype=np.float64)
     slack = 4.5 * draws.std(axis=0) / math.sqrt(len(draws)) + 1e-9 * np.abs(expected)
     assert (np.abs(draws.mean(axis=0) - expected) <= slack).all(), (draws.mean(axis=0), expected, slack)
+
+
+def decode(problem, observations):
+    """New beliefs behind one observation or a batch, as a policy's `predict` reads them."""
+    given = as_array(observations)
+    return Decoder.borrow(problem, given)(given)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.beliefs.calendar import Staggered
 from bsbandit_env.beliefs.log import EVENT, as_table
+from bsbandit_env.beliefs.retelling import follow
 from bsbandit_env.benchmarks.harness.reference import Optimum
 from bsbandit_env.models.contexts.model import context_model
 from bsbandit_env.models.fixed import FixedTruth
@@ -114,7 +115,7 @@ def decisions(policy: Policy, episodes: Episodes, rng: np.random.Generator) -> I
         actions, state = policy.act(own, rng, state)
         yield episodes.as_arms(actions)
         if own is not true:
-            own.follow(true)
+            follow(own, true)
 
 
 class Block:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bsbandit_env.beliefs.calendar import update_moments
 from bsbandit_env.beliefs.log import Records, place
+from bsbandit_env.beliefs.retelling import follow
 from bsbandit_env.beliefs.sizes import row_bytes
 from bsbandit_env.benchmarks.harness.simulation import Trace, beliefs_of, episode_streams, lending, policy_rng
 from bsbandit_env.benchmarks.protocols.monitor import ENROLLED, Monitor
@@ -109,7 +110,7 @@ def play(plan: Plan, truth: FixedTruth, policy: Policy, shift: float, seed: int,
     with lending(policy, policy_rng(seed, start)) as rng:
         for patient in range(problem.horizon):
             if patient and beliefs is not episodes.beliefs:
-                beliefs.follow(episodes.beliefs)
+                follow(beliefs, episodes.beliefs)
             if patient and plan.closes_arms:
                 enrolled["entry"][:, patient] = episodes.beliefs.now if problem.timing else patient
                 monitor.before_patient(patient)

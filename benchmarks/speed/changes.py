@@ -8,6 +8,7 @@ import numpy as np
 
 from bsbandit_env import priors
 from bsbandit_env.beliefs.batch import Beliefs
+from bsbandit_env.beliefs.retelling import follow
 from bsbandit_env.benchmarks.comparison.run import compare
 from bsbandit_env.benchmarks.speed.core import single_env, vector_env
 from bsbandit_env.benchmarks.speed.yardsticks import Row, in_turns, runs_a_second
@@ -56,7 +57,7 @@ def merging_errors(problem: Problem, truth: Any, size: int) -> tuple[float, floa
     errors = []
     for _ in range(problem.horizon):
         episodes.step(policy.act(episodes.beliefs, policy.rng)[0])
-        exact.follow(episodes.beliefs)
+        follow(exact, episodes.beliefs)
         errors.append(np.abs(episodes.beliefs.mean - exact.mean) / deviations)
     return float(np.mean(errors)), float(np.max(errors))
 

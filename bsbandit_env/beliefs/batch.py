@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -17,10 +16,9 @@ from bsbandit_env.beliefs.calendar import (
     log_all_ages,
     new_calendar,
     new_waiting,
-    repeat_step,
 )
 from bsbandit_env.beliefs.chances import Chances
-from bsbandit_env.beliefs.ledger import Ledger, draw_all, learn_all, load
+from bsbandit_env.beliefs.ledger import Ledger, as_rows, draw_all, learn_all, load
 from bsbandit_env.beliefs.log import EVENT, PENDING, UNSEEN, new_log, place
 from bsbandit_env.beliefs.sizes import latest_needed, row_bytes
 from bsbandit_env.beliefs.tallies import Tally, tally_of, tally_of_patients
@@ -115,7 +113,7 @@ class Beliefs:
             oldest = 0.0 if waiting is None else np.fmax.reduce(waiting.ages, axis=None, initial=0.0)
             model = covering_model(model, max(outcomes.times.max(initial=0), oldest))
         beliefs = cls(model, len(counts), timing)
-        table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
+        table = as_rows(outcomes)
         counts = np.ascontiguousarray(counts)
         load(beliefs.ledger, beliefs.stats, table, counts)
         if isinstance(beliefs.calendar, Staggered):
@@ -310,7 +308,7 @@ class Beliefs:
         if isinstance(self.calendar, Staggered):
             log_all_ages(self.calendar, self.ledger.log)
 
-    def _latest(self, count: int) -> tuple[Ints, Bools]:
+    def latest(self, count: int) -> tuple[Ints, Bools]:
         """The places in the log of each episode's latest patients, the latest first, and which of them there are."""
         self._log_ages()
         patients = self.clock[:, None] - 1 - np.arange(count)
@@ -335,46 +333,6 @@ class Beliefs:
             Patient(arm, None if status == UNSEEN else time, status != EVENT, entry, status >= PENDING)
             for (arm, status, time), entry in zip(logged, entries, strict=True)
         ]
-
-    def retold(self, outcomes: Outcomes, counts: Ints, statuses: Mapping[int, int]) -> "Beliefs":
-        """The same trials at the same dates, as they look to a policy that is told something else of their patients.
-
-        Args:
-            outcomes: With `counts`, what the posteriors are to hold, all of it as final outcomes.
-            counts: See `having_seen`.
-            statuses: What each status in the log is to be shown as, where that differs.
-        """
-        return self._told(self.having_seen(self.model, outcomes, counts, self.timing), statuses)
-
-    def without_pending(self) -> "Beliefs":
-        """The same trials, as they look to a policy that is told nothing of a patient until the outcome is final."""
-        if not self.model.by_patient:
-            return self.retold(*self.final(), {PENDING: UNSEEN})
-        told = Beliefs(self.model, len(self), self.timing)
-        told.stats = self.final_stats
-        if isinstance(told.calendar, Staggered):
-            told.calendar = told.calendar._replace(final=told.stats)
-        self._told(told, {PENDING: UNSEEN}).complete(None)
-        return told
-
-    def _told(self, told: "Beliefs", statuses: Mapping[int, int]) -> "Beliefs":
-        """New beliefs, given the patients and dates of these with the `statuses` changed."""
-        told.clock[:] = self.clock
-        told.pulls[:] = self.pulls
-        told.closed = self.closed
-        told.earlier = self.earlier
-        source, _ = self._latest(self.calendar.window + 1)
-        target, _ = told._latest(self.calendar.window + 1)
-        patients = self.ledger.log.patients[source]
-        patients["status"] = np.array([statuses.get(status, status) for status in range(UNSEEN + 1)])[
-            patients["status"]
-        ]
-        patients["time"][patients["status"] == UNSEEN] = 0.0
-        told.ledger.log.patients[target] = patients
-        if isinstance(self.calendar, Staggered) and isinstance(told.calendar, Staggered):
-            told.calendar.dates[:] = self.calendar.dates
-            told.calendar.followed[target] = self.calendar.followed[source]
-        return told
 
     def update(self, arms: ArrayLike, times: ArrayLike, censored: ArrayLike | None = None) -> None:
         """Add one patient with a final outcome to each episode, in place. The context stays until `greet` changes it.
@@ -409,24 +367,6 @@ class Beliefs:
             vars(self).update(vars(wider), closed=self.closed, earlier=self.earlier)
         learn_all(self.ledger, self.stats, outcomes)
         self.greet(self.context)
-
-    def follow(self, other: "Beliefs") -> None:
-        """Learn, under its own priors, from the step that `other` has just taken."""
-        places, exists = other._latest(other.calendar.window + 1)
-        latest = other.ledger.log.patients[places]
-        if not (isinstance(self.calendar, Staggered) and isinstance(other.calendar, Staggered)):
-            self.update(latest["arm"][:, 0], latest["time"][:, 0], latest["status"][:, 0] != EVENT)
-            if self.model.context_bounds:
-                self.greet(other.context)
-            return
-        changed = exists & (other.calendar.followed["changed"][places] == other.clock[:, None])
-        ended = changed & (latest["status"] < PENDING)
-        outcomes = Outcomes(
-            latest["arm"][ended].astype(np.int64), latest["time"][ended], latest["status"][ended] != EVENT
-        )
-        latest["time"][ended] = admitted(self.model, outcomes).times
-        repeat_step(self.calendar, self.ledger, self.stats, latest, changed, other.calendar.dates)
-        self.greet(other.context)
 
 
 def admitted(model: PosteriorModel, outcomes: Outcomes) -> Outcomes:

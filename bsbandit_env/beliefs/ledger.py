@@ -75,6 +75,11 @@ def learn_all(ledger: Ledger, stats: Stats, outcomes: Outcomes) -> None:
         learn(ledger, stats, row, outcomes.arms[row], outcomes.times[row], outcomes.censored[row])
 
 
+def as_rows(outcomes: Outcomes) -> Outcomes:
+    """One list of outcomes for all the episodes, or one for each, as kernels take them: a row, or a row for each."""
+    return Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
+
+
 @kernel
 def load(ledger: Ledger, stats: Stats, outcomes: Outcomes, counts: Ints) -> None:
     """Add `counts[row, i]` copies of outcome i to each row. `outcomes` has one row for all, or a row for each."""

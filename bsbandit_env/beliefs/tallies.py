@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bsbandit_env.beliefs.ledger import as_rows
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.support.arrays import Floats, Ints, flags, nonnegative
 from bsbandit_env.support.compiled import kernel
@@ -41,8 +42,7 @@ def tally_of(outcomes: Outcomes, counts: Ints, n_arms: int) -> Tally:
     """The sums over `counts[row, i]` copies of outcome i, as `Beliefs.seen` lists them."""
     shape = (len(counts), n_arms)
     out = Tally(np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape))
-    table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
-    _add_up(table, np.ascontiguousarray(counts), out)
+    _add_up(as_rows(outcomes), np.ascontiguousarray(counts), out)
     return out
 
 

@@ -25,11 +25,6 @@ class FixedWorld(NamedTuple):
     means: Floats
 
 
-@implements(truth.begin, FixedWorld)
-def _begin(world: FixedWorld, row: int, episode: Key) -> None:
-    """Nothing is drawn."""
-
-
 @implements(truth.lifetime, FixedWorld)
 def _lifetime(world: FixedWorld, row: int, arm: int, key: Key, nth: int) -> float:
     """X = inf {t: P(X > t) < U}, for a uniform U."""

@@ -28,9 +28,9 @@ class World(Protocol):
     def n_arms(self) -> int: ...
 
 
+@with_default
 def begin(world: World, row: int, episode: Key) -> None:
-    """Give the row the true arms that the key `episode` selects."""
-    raise NotImplementedError(GENERIC)
+    """Give the row the true arms that the key `episode` selects. Fixed true arms need nothing."""
 
 
 @with_default

@@ -214,9 +214,3 @@ class Decoder:
             raise _foreign()
         beliefs.complete(self._waiting)
         return beliefs
-
-
-def decode(problem: Problem, observations: ArrayLike) -> Beliefs:
-    """New beliefs, under the problem's own prior, behind one observation or a batch of them."""
-    given = as_array(observations)
-    return Decoder.borrow(problem, given)(given)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
+from bsbandit_env.beliefs.ledger import as_rows
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.changing.mixture import drawn_mean
 from bsbandit_env.models.changing.model import grid_of
@@ -125,8 +126,7 @@ class _Forgetting(Policy, ABC):
 
     def _by_code(self, outcomes: Outcomes, counts: Ints) -> Ints:
         out = np.zeros((len(counts), *self._grid.counts.shape[1:]), np.int64)
-        table = Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
-        _count_codes(self._grid, table, np.ascontiguousarray(counts), out)
+        _count_codes(self._grid, as_rows(outcomes), np.ascontiguousarray(counts), out)
         return out
 
     def _memory(self, state: Any, final: Ints) -> _Memory:

@@ -4,6 +4,7 @@ import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.beliefs.log import CENSORED, EVENT, PENDING
+from bsbandit_env.beliefs.retelling import retold
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.posterior import PosteriorModel
 from bsbandit_env.policies.base import Policy, require_counts
@@ -54,4 +55,4 @@ class IgnoringCensoring(Wrapper, thread_safe=True):
         for arm in np.unique(arms[censored]).tolist():
             own = censored & (arms == arm)
             times[own], censored[own] = _as_events(beliefs.model, arm, times[own])
-        return beliefs.retold(Outcomes(arms, times, censored), counts, {CENSORED: EVENT, PENDING: EVENT})
+        return retold(beliefs, Outcomes(arms, times, censored), counts, {CENSORED: EVENT, PENDING: EVENT})

@@ -1,6 +1,7 @@
 """Adapting on final outcomes alone."""
 
 from bsbandit_env.beliefs.batch import Beliefs
+from bsbandit_env.beliefs.retelling import without_pending
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.policies.wrappers.wrapper import Wrapper
 
@@ -43,4 +44,4 @@ class WaitingForOutcomes(Wrapper, thread_safe=True):
     def shown(self, beliefs: Beliefs) -> Beliefs:
         if beliefs.timing is None:
             return beliefs
-        return beliefs.without_pending()
+        return without_pending(beliefs)

@@ -14,7 +14,7 @@ from bsbandit_env.benchmarks import compare
 from bsbandit_env.benchmarks.harness.simulation import Block
 from bsbandit_env.distributions.history import as_outcomes
 from bsbandit_env.policies import IgnoringCensoring, Myopic, Policy, WaitingForOutcomes
-from bsbandit_env.simulation.decoding import decode
+from tests.cases import decode
 
 ENV = "BetaStacyBandit-v0"
 DISCOUNTS = 0.9 ** np.arange(14)

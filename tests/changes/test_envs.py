@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy import stats
 
 from bsbandit_env import Problem, priors
-from bsbandit_env.simulation.decoding import decode
+from tests.cases import decode
 from tests.changes.cases import COINS, MIXES, on_grid
 
 ENV = "BetaStacyBandit-v0"

@@ -3,6 +3,7 @@ import pytest
 
 from bsbandit_env import Accrual, Problem, Pull
 from bsbandit_env.beliefs.batch import Beliefs
+from bsbandit_env.beliefs.retelling import follow
 from bsbandit_env.models.changing.model import MERGING_ERROR, ChangingModel
 from bsbandit_env.simulation.episodes import Episodes, derive_keys
 from tests.changes import naive
@@ -89,7 +90,7 @@ def test_merging_stays_within_its_stated_error(change, truth):
     errors = []
     for _ in range(400):
         episodes.step((rng.random(8) < 0.2).astype(int))
-        exact.follow(episodes.beliefs)
+        follow(exact, episodes.beliefs)
         errors.append(np.abs(episodes.beliefs.mean - exact.mean) / problem.beliefs().sd)
     assert 0 < np.mean(errors) < MERGING_ERROR
     assert np.max(errors) < 10 * MERGING_ERROR

@@ -13,7 +13,7 @@ from bsbandit_env import Accrual, Contexts, Problem
 from bsbandit_env.benchmarks import compare, evaluate
 from bsbandit_env.policies import Agent, Myopic, solve
 from bsbandit_env.policies.registry import lineup
-from bsbandit_env.simulation.decoding import decode
+from tests.cases import decode
 from tests.contexts.cases import KNOWN, SHARES, UNKNOWN, continuous, linear, play, trial
 
 ENV = "BetaStacyBandit-v0"

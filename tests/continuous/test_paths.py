@@ -100,7 +100,7 @@ def test_the_posterior_mean_is_a_martingale_with_the_stated_news():
 
 
 def test_the_env_shows_real_times_and_policies_read_them_back():
-    from bsbandit_env.simulation.decoding import decode
+    from tests.cases import decode
 
     env = gym.make("BetaStacyBandit-v0", problem="paper-exponential", horizon=10)
     env.reset(seed=0)

@@ -10,8 +10,7 @@ from bsbandit_env import Problem
 from bsbandit_env.benchmarks import evaluate
 from bsbandit_env.policies import EpsilonGreedy, EqualRandomisation, Myopic, Optimal, ThompsonSampling
 from bsbandit_env.policies.registry import POLICIES, make_policy
-from bsbandit_env.simulation.decoding import decode
-from tests.cases import as_problem, assert_mean, random_bandit
+from tests.cases import as_problem, assert_mean, decode, random_bandit
 
 
 def returns(problem, policy, episodes, **options):

@@ -29,11 +29,6 @@ class ScheduledWorld(NamedTuple):
     present: Ints
 
 
-@implements(truth.begin, ScheduledWorld)
-def _begin(world: ScheduledWorld, row: int, episode: Key) -> None:
-    """Nothing is drawn."""
-
-
 @implements(truth.arrive, ScheduledWorld)
 def _arrive(world: ScheduledWorld, row: int, episode: Key, patient: int) -> int:
     world.present[row] = world.offsets[natural(patient)]

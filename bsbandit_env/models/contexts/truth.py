@@ -218,11 +218,6 @@ class FixedContextWorld(NamedTuple):
     patients: Ints
 
 
-@implements(truth.begin, FixedContextWorld)
-def _begin_fixed(world: FixedContextWorld, row: int, episode: Key) -> None:
-    """Nothing is drawn."""
-
-
 @implements(truth.arrive, FixedContextWorld)
 def _arrive_fixed(world: FixedContextWorld, row: int, episode: Key, patient: int) -> int:
     world.patients[row, 0] = _draw_context(world.shares, world.n_arms, episode, patient)
