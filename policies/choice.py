@@ -4,27 +4,53 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bsbandit_env.support.arrays import Bools, Floats, Ints
-from bsbandit_env.support.compiled import kernel
+from bsbandit_env.support.compiled import inline, kernel
 from bsbandit_env.support.streams import Key, new_key, uniform_at
 
 TIE = 1e-12  # scores this close, relative to the best, differ by rounding alone
 
 
+@inline
+def _ties(scores: Floats, row: int) -> tuple[float, int]:
+    """The least score within `TIE` of a row's highest, and how many reach it; 0 if a score is NaN."""
+    top = -np.inf
+    valid = True
+    for arm in range(scores.shape[1]):
+        valid &= not np.isnan(scores[row, arm])
+        top = max(top, scores[row, arm])
+    bar = top - TIE * abs(top) if top < np.inf else top
+    tied = 0
+    for arm in range(scores.shape[1]):
+        tied += scores[row, arm] >= bar
+    return bar, tied if valid else 0
+
+
 @kernel
 def _split_ties(scores: Floats, out: Floats) -> bool:
-    """Give 1 / m to each of the m scores within `TIE` of a row's highest. Returns False if a score is NaN."""
+    """Give 1 / m to each of a row's m tied scores. Returns False if a score is NaN."""
     for row in range(scores.shape[0]):
-        top = -np.inf
-        for arm in range(scores.shape[1]):
-            if np.isnan(scores[row, arm]):
-                return False
-            top = max(top, scores[row, arm])
-        bar = top - TIE * abs(top) if top < np.inf else top
-        tied = 0
-        for arm in range(scores.shape[1]):
-            tied += scores[row, arm] >= bar
+        bar, tied = _ties(scores, row)
+        if not tied:
+            return False
         for arm in range(scores.shape[1]):
             out[row, arm] = (scores[row, arm] >= bar) / tied
+    return True
+
+
+@kernel
+def _choose_best(scores: Floats, key: Key, out: Ints) -> bool:
+    """Of a row's m tied scores, the one that has floor(m U) before it. Returns False if a score is NaN."""
+    for row in range(scores.shape[0]):
+        bar, tied = _ties(scores, row)
+        if not tied:
+            return False
+        before = int(tied * uniform_at(key, row)) if tied > 1 else 0
+        passed = 0
+        chosen = 0
+        for arm in range(scores.shape[1]):
+            passed += scores[row, arm] >= bar
+            chosen += passed <= before
+        out[row] = chosen
     return True
 
 
@@ -67,7 +93,19 @@ def best(scores: ArrayLike) -> Floats:
     table = np.ascontiguousarray(scores, dtype=np.float64)
     out = np.empty(table.shape)
     if table.ndim != 2 or not _split_ties(table, out):
-        raise ValueError(f"scores must be numbers, a row for each episode and a column for each arm: {table!r:.80}")
+        raise _bad_scores(table)
+    return out
+
+
+def _bad_scores(table: Floats) -> ValueError:
+    return ValueError(f"scores must be numbers, a row for each episode and a column for each arm: {table!r:.80}")
+
+
+def choose_best(scores: Floats, rng: np.random.Generator) -> Ints:
+    """`choose(best(scores), rng)`, in one pass."""
+    out = np.empty(len(scores), np.int64)
+    if not _choose_best(scores, new_key(rng), out):
+        raise _bad_scores(scores)
     return out
 
 

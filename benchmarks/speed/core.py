@@ -1,5 +1,6 @@
 """The envs and the exact solver, beside the baselines."""
 
+import timeit
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,6 +9,7 @@ import gymnasium as gym
 
 from bsbandit_env.benchmarks.speed.yardsticks import Row, env_rate, in_turns, plain_dp, runs_a_second, vector_rate
 from bsbandit_env.policies import solve
+from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem
 
 _ENV = "BetaStacyBandit-v0"
@@ -34,6 +36,19 @@ def vector_env(name: str, size: int, at_least: float) -> Row:
     return faster(f"vector env, {name}, {size:,} envs", ours, theirs, "native CartPole", at_least)
 
 
+def predict(name: str, policy: str, at_most: float) -> Row:
+    """The time of `predict` on one observation, halfway through an episode of a scenario, in steps of its env."""
+    env = gym.make(_ENV, problem=name)
+    problem = Problem.named(name)
+    observation, _ = env.reset(seed=0)
+    for pull in range(problem.horizon // 2):
+        observation = env.step(pull % 2)[0]
+    work = partial(make_policy(policy, problem).predict, observation)
+    ours, steps = in_turns(lambda: 1000 / min(timeit.repeat(work, number=1000)), partial(env_rate, env, 20_000), _TURNS)
+    detail = f"{1e6 / ours:.1f} us against {1e6 / steps:.1f}"
+    return Row(f"predict one, {policy}, {name}", steps / ours, "env steps", None, at_most, detail)
+
+
 def solver(name: str, horizon: int, at_least: float, most_gb: float) -> Iterator[Row]:
     """The optimal value of a scenario beside `plain_dp`, and the memory that it allocates."""
     work = partial(solve, Problem.named(name, horizon), progress=False)
@@ -55,5 +70,8 @@ def measure() -> Iterator[Row]:
     yield vector_env("trial", 1024, at_least=2)
     yield vector_env("bernoulli", 1024, at_least=4)
     yield vector_env("bernoulli", 16384, at_least=2.5)
+    for name in ("trial", "long-trial", "staggered", "paper-exponential"):
+        yield predict(name, "myopic", at_most=5)
+    yield predict("trial", "thompson", at_most=5)
     yield from solver("bernoulli", 400, at_least=2, most_gb=1)
     yield from solver("trial", 16, at_least=1, most_gb=2)

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 from bsbandit_env.benchmarks.comparison.run import compare
@@ -37,9 +38,10 @@ def measure() -> Iterator[Row]:
     problem = Problem.named("bernoulli")
     episodes = 100_000
     thompson = lineup(problem, ["thompson"])
+    seeds = count()
     decisions = episodes * problem.horizon
     ours, plain = in_turns(
-        lambda: decisions * runs_a_second(lambda: compare(problem, thompson, episodes)),
+        lambda: decisions * runs_a_second(lambda: compare(problem, thompson, episodes, seed=next(seeds))),
         lambda: decisions * runs_a_second(lambda: numpy_thompson(episodes, problem.horizon)),
         6,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.policies.base import Policy, is_number
-from bsbandit_env.policies.choice import best, choose, in_proportion
+from bsbandit_env.policies.choice import choose_best, in_proportion
 from bsbandit_env.problems.problem import ProblemLike
 from bsbandit_env.support.arrays import Floats, Ints
 
@@ -77,5 +77,5 @@ class ThompsonSampling(Policy, thread_safe=True):
 
     def act(self, beliefs: Beliefs, rng: np.random.Generator, state: Any = None) -> tuple[Ints, Any]:
         if self.power is None:
-            return choose(best(beliefs.sample_means(rng)), rng), None
+            return choose_best(beliefs.sample_means(rng), rng), None
         return super().act(beliefs, rng, state)

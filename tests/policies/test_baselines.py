@@ -18,6 +18,7 @@ from bsbandit_env.policies import (
     ThompsonSampling,
     best,
 )
+from bsbandit_env.policies.choice import choose, choose_best
 from tests.cases import assert_mean, beliefs_after
 
 
@@ -152,3 +153,11 @@ def test_a_bad_parameter_is_named(policy, options):
     ((name, value),) = options.items()
     with pytest.raises(ValueError, match=f"{name} is {value}; use"):
         policy("trial", **options)
+
+
+def test_choosing_the_best_in_one_pass_splits_ties_as_two_passes_do():
+    scores = np.random.default_rng(0).choice([-np.inf, 0.0, 1.0, 1.0 + 1e-15], (5000, 4))
+    one, two = np.random.default_rng(1), np.random.default_rng(1)
+    assert np.array_equal(choose_best(scores, one), choose(best(scores), two))
+    with pytest.raises(ValueError, match="scores must be numbers"):
+        choose_best(np.array([[1.0, np.nan]]), one)
