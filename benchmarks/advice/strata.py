@@ -13,7 +13,7 @@ from bsbandit_env.benchmarks.advice.summary import LEVEL
 from bsbandit_env.benchmarks.report.wording import context_accuracy
 from bsbandit_env.data.cells import key, listing
 from bsbandit_env.distributions.history import Outcomes
-from bsbandit_env.models.contexts.prior import Contexts
+from bsbandit_env.models.contexts.prior import AnyContexts
 from bsbandit_env.policies import Policy, best
 from bsbandit_env.policies.choice import choose
 from bsbandit_env.policies.registry import make_policy
@@ -61,7 +61,7 @@ class Stratified(NamedTuple):
         }
 
 
-def _contexts(setting: Setting) -> tuple[Contexts, Ints]:
+def _contexts(setting: Setting) -> tuple[AnyContexts, Ints]:
     """The design's own finite prior or else a linear one, and the context of each patient."""
     data = setting.data
     assert data.strata is not None
@@ -85,7 +85,7 @@ def _contexts(setting: Setting) -> tuple[Contexts, Ints]:
     return data.contexts(**prior), np.arange(len(data.strata))
 
 
-def _problem(setting: Setting, contexts: Contexts) -> Problem:
+def _problem(setting: Setting, contexts: AnyContexts) -> Problem:
     """The whole trial, with priors that have seen no data. Earlier patients count as much as the next."""
     so_far = setting.data.outcomes.arms.size
     if so_far + setting.problem.horizon > MAX_HORIZON:
@@ -189,7 +189,7 @@ def _allocation(policy: Policy, beliefs: Any, name: str | None) -> Floats:
         ) from None
 
 
-def _notes(problem: Problem, contexts: Contexts) -> tuple[str, ...]:
+def _notes(problem: Problem, contexts: AnyContexts) -> tuple[str, ...]:
     prior = "The hazard ratios have the design's prior."
     if not contexts.exact:
         given = contexts.to_dict()

@@ -14,7 +14,7 @@ from bsbandit_env.distributions.laws import Law
 from bsbandit_env.models.changing.model import INTERVALS, MERGING_ERROR, changing_model
 from bsbandit_env.models.contexts.model import INTERVALS as CONTEXT_INTERVALS
 from bsbandit_env.models.contexts.model import context_model
-from bsbandit_env.models.contexts.prior import Contexts
+from bsbandit_env.models.contexts.prior import AnyContexts
 from bsbandit_env.models.posterior import MEAN, SD
 from bsbandit_env.policies import Policy
 from bsbandit_env.problems.problem import Problem
@@ -196,7 +196,7 @@ def _components(problem: Problem) -> list[str | Table]:
     return [note, Table(["weight", *problem.labels], rows, tuple(range(1, 1 + problem.n_arms)))]
 
 
-def _hazard_ratios(problem: Problem, contexts: Contexts) -> list[str | Table]:
+def _hazard_ratios(problem: Problem, contexts: AnyContexts) -> list[str | Table]:
     note = (
         "Each prior and its curve are for a hazard ratio of 1. The mean payoff and its sd are averaged over contexts."
     )

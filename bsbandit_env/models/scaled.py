@@ -8,7 +8,7 @@ import numpy as np
 from bsbandit_env.distributions.curves import Curve, Quantiles, invert
 from bsbandit_env.distributions.laws import Law
 from bsbandit_env.models import truth
-from bsbandit_env.models.contexts.truth import FixedContexts
+from bsbandit_env.models.contexts.fixed import FixedContexts
 from bsbandit_env.models.fixed import FixedTruth, FixedWorld
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import implements, natural

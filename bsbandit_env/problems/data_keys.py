@@ -12,7 +12,7 @@ from bsbandit_env.data.blame import blaming
 from bsbandit_env.data.columns import Columns, CovariateColumns
 from bsbandit_env.data.patients import Patients
 from bsbandit_env.models.contexts.covariates import with_strata
-from bsbandit_env.models.contexts.prior import Contexts
+from bsbandit_env.models.contexts.prior import AnyContexts, Contexts
 from bsbandit_env.problems.tables import FileTable, Number, tidy
 from bsbandit_env.support.progress import plain
 
@@ -64,7 +64,7 @@ class _CovariateFile(FileTable):
     interactions: Any = True
     standardise: Any = True
 
-    def read(self, folder: Path) -> Contexts:
+    def read(self, folder: Path) -> AnyContexts:
         # Reading tables needs pandas, which is slow to import.
         from bsbandit_env.data.covariates import read_file
 
@@ -77,7 +77,7 @@ class _CovariateFile(FileTable):
         return Contexts.linear(table, self.sd, self.interactions, strata=strata, standardise=self.standardise)
 
 
-def read_contexts(given: dict[str, Any], folder: Path) -> Contexts:
+def read_contexts(given: dict[str, Any], folder: Path) -> AnyContexts:
     """The contexts that a [contexts] table lists, or whose file it names.
 
     Args:

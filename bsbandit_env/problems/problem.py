@@ -21,7 +21,7 @@ from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.distributions.plan import StudyPlan
 from bsbandit_env.models.changing.models import with_changes
 from bsbandit_env.models.components.arms import mix
-from bsbandit_env.models.contexts.prior import Contexts
+from bsbandit_env.models.contexts.prior import AnyContexts, Contexts
 from bsbandit_env.models.mixture.arms import JointArms
 from bsbandit_env.models.posterior import MEAN, PosteriorModel, Setting
 from bsbandit_env.models.prior import Arms
@@ -104,7 +104,7 @@ class Problem:
         accrual: Accrual | Mapping[str, Any] | None = None,
         unit: str | None = None,
         change: float | None = None,
-        contexts: Contexts | Mapping[str, Any] | None = None,
+        contexts: AnyContexts | Mapping[str, Any] | None = None,
     ) -> None:
         # `replace` and `to_dict` find the fields in this signature, so a new one is added here alone.
         self.arms = as_arms(arms)

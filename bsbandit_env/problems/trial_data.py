@@ -16,7 +16,8 @@ from bsbandit_env.data.patients import MOST_POINTS, Patients
 from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.distributions.kaplan_meier import kaplan_meier
 from bsbandit_env.models.contexts.covariates import with_strata
-from bsbandit_env.models.contexts.prior import Contexts, LinearContexts
+from bsbandit_env.models.contexts.linear import LinearContexts
+from bsbandit_env.models.contexts.prior import Contexts
 from bsbandit_env.problems.arguments import as_horizon, default_labels
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.support.arrays import Floats, nearest

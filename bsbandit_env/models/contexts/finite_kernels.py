@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bsbandit_env.models import finite, posterior
 from bsbandit_env.models.contexts.arrivals import FIRST, Arrivals, fill, keeps_arrivals
 from bsbandit_env.models.contexts.hazard import Hazard, draw_survival, integrate
+from bsbandit_env.models.contexts.nodes import Nodes, integrate_on
 from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SEEN, GridStats
 from bsbandit_env.models.posterior import MEAN, NEWS, SD, Who
 from bsbandit_env.support.arrays import Bools, Floats, Ints
@@ -35,6 +36,7 @@ class Tables(NamedTuple):
     #: its digits in base `few`.
     known: Floats
     few: int
+    nodes: Nodes
 
 
 class FiniteStats(NamedTuple):
@@ -50,6 +52,8 @@ class FiniteStats(NamedTuple):
     #: By row, arm and point, whether those are out of date.
     stale: Bools
     work: Floats
+    #: By row, room for the nodes of one integral.
+    room: Floats
 
 
 keeps_arrivals(FiniteStats)
@@ -123,6 +127,15 @@ def _hazard(stats: FiniteStats, row: int, arm: int, j: int, table: int) -> Hazar
     return Hazard(points[arm, j, ALPHA], b, stats.work[row, EVENTS], ratios)
 
 
+@subroutine
+def _integrate(stats: FiniteStats, row: int, arm: int, j: int, table: int, out: Floats) -> None:
+    """That hazard's integrals."""
+    hazard = _hazard(stats, row, arm, j, table)
+    nodes = stats.tables.nodes
+    if not integrate_on(nodes, nodes.rows[table, arm], hazard, stats.room[row], out):
+        integrate(hazard, out)
+
+
 @inline
 def _known_state(stats: FiniteStats, row: int) -> int:
     """The place in `known` of the EVENTS and PASSED in `work`, or -1."""
@@ -148,7 +161,7 @@ def fill_known(stats: FiniteStats) -> None:
         for arm in range(stats.n_arms):
             for j in range(stats.pooled.tables.spans[arm]):
                 for table in range(known.shape[3]):
-                    integrate(_hazard(stats, 0, arm, j, table), known[arm, j, state, table])
+                    _integrate(stats, 0, arm, j, table, known[arm, j, state, table])
 
 
 @subroutine
@@ -167,7 +180,7 @@ def _update(stats: FiniteStats, row: int) -> None:
                 state = _known_state(stats, row)
                 for table in range(n_tables):
                     if state < 0:
-                        integrate(_hazard(stats, row, arm, j, table), integrals[row, arm, j, table])
+                        _integrate(stats, row, arm, j, table, integrals[row, arm, j, table])
                     else:
                         for i in range(integrals.shape[4]):
                             integrals[row, arm, j, table, i] = stats.tables.known[arm, j, state, table, i]

@@ -8,7 +8,9 @@ from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.contexts import finite_kernels as kernels
 from bsbandit_env.models.contexts.finite_kernels import FiniteStats
 from bsbandit_env.models.contexts.model import UNIT, ContextModel
+from bsbandit_env.models.contexts.nodes import MOST_NODES, tabulate_nodes
 from bsbandit_env.models.finite import codes_of
+from bsbandit_env.models.grid.kernels import ALPHA, BETA
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.posterior import Stats
 from bsbandit_env.support.arrays import Floats, Ints
@@ -16,7 +18,7 @@ from bsbandit_env.support.linked import link
 
 # Measured seconds, for a point and a table: to use its integrals, and on average to compute them.
 _POINT_SECONDS = 1.5e-8
-_INTEGRAL_SECONDS = 1e-6
+_INTEGRAL_SECONDS = 2e-7
 _KNOWN = 20_000  # integrals that are worked out beforehand, for the points that few patients have reached
 
 
@@ -42,18 +44,23 @@ class FiniteRatiosModel(ContextModel):
         each_state = self.n_arms * self._span * weights.size
         few = int(np.clip((_KNOWN / each_state) ** (0.5 / shares.size), 1, self.horizon + 1))
         known = np.zeros((self.n_arms, self._span, few ** (2 * shares.size), weights.size, 1 + 2 * shares.size))
-        self.tables = kernels.Tables(np.array(ratios), np.log(weights), known, few)
+        nodes = tabulate_nodes(ratios, baseline.points[:, :, [ALPHA, BETA]].max(), self.horizon)
+        self.tables = kernels.Tables(np.array(ratios), np.log(weights), known, few, nodes)
         self.row_bytes = baseline.row_bytes + 8 * (known[:, :, 0].size + len(self.bounds) + self.horizon)
-        self.row_bytes += 8 * kernels.WORK * self._room
+        self.row_bytes += 8 * (kernels.WORK * self._room + MOST_NODES)
         integrating = 0.0 if 2 * few > self.horizon else _INTEGRAL_SECONDS
         self.posterior_seconds = _POINT_SECONDS * each_state + integrating * each_state / self.n_arms
         #: What `forecasts` takes for each row.
         self.forecast_seconds = (_POINT_SECONDS * shares.size + integrating) * each_state
+        self._link()
         kernels.fill_known(self.stats(1))
+
+    def _link(self) -> None:
+        link(kernels.update_row, self.stats(0), np.empty((1, 1, 1)))
 
     def stats(self, rows: int) -> FiniteStats:
         known = self.tables.known
-        stats = FiniteStats(
+        return FiniteStats(
             n_arms=self.n_arms,
             pooled=self.baseline.stats(rows),
             arrivals=self.arrivals(rows),
@@ -62,9 +69,8 @@ class FiniteRatiosModel(ContextModel):
             integrals=np.zeros((rows, *known[:, :, 0].shape)),
             stale=np.ones((rows, self.n_arms, self._span), np.bool_),
             work=np.zeros((rows, kernels.WORK, self._room)),
+            room=np.empty((rows, MOST_NODES)),
         )
-        link(kernels.update_row, stats, np.empty((1, 1, 1)))
-        return stats
 
     def load(self, stats: Stats, counts: Ints) -> None:
         """Give new stats their final outcomes, counted by row, context, arm and code."""

@@ -20,8 +20,10 @@ from bsbandit_env.support.streams import Key, beta, uniform
 #: What the rule may miss a chance by. The tests hold it to this against rational arithmetic and a finer rule.
 QUADRATURE_ERROR = 1e-10
 
-_STEP = 0.4  # in standard deviations of the narrowest posterior that so many events can give
-_NEGLIGIBLE = 27.0  # nodes this far below the largest log density are left out
+#: In standard deviations of the narrowest posterior that so many events can give.
+STEP = 0.4
+#: Nodes this far below the largest log density are left out.
+NEGLIGIBLE = 27.0
 
 
 class Hazard(NamedTuple):
@@ -33,7 +35,7 @@ class Hazard(NamedTuple):
     ratios: Floats
 
 
-class _Rule(NamedTuple):
+class Rule(NamedTuple):
     """The nodes t = start + i * step, for whole numbers i. `shape` is alpha plus the events."""
 
     origin: float
@@ -42,46 +44,77 @@ class _Rule(NamedTuple):
     shape: float
 
 
+class Node(NamedTuple):
+    """x at some t, its log, the log of h = 1 - exp(-x), and log(dx/dt / h)."""
+
+    x: float
+    log_x: float
+    log_h: float
+    log_measure: float
+
+
 @inline
-def _rule(hazard: Hazard) -> _Rule:
-    """It starts near the mode, and its nodes thin out only where x is small beside every scale of the density."""
-    shape = hazard.alpha
+def rule_for(hazard: Hazard) -> Rule:
+    """It starts near the mode, and its nodes thin out only where x is small beside every scale of the density.
+
+    Each event adds at most 1 to the curvature of the log density in log x. So does each unit of alpha, until the mode
+    nears x = log(alpha / b), where alpha adds about b x^2.
+    """
+    events = 0.0
     weighted = hazard.alpha + 1
     largest = 1.0
     for z in range(hazard.ratios.size):
-        shape += hazard.events[z]
+        events += hazard.events[z]
         weighted += hazard.events[z] * hazard.ratios[z]
         largest = max(largest, hazard.ratios[z])
+    shape = hazard.alpha + events
+    curvature = hazard.alpha
+    if hazard.alpha > hazard.b + 1:
+        curvature = min(curvature, 2 * (hazard.b + 1) * (math.log(hazard.alpha / (hazard.b + 1)) + 2) ** 2)
     origin = -math.log(hazard.b + (shape + 2) * largest)
     mode = math.log1p(weighted / hazard.b) * (shape + 1) / weighted
-    return _Rule(origin, math.log(mode) - origin, _STEP / math.sqrt(shape + 1), shape)
+    return Rule(origin, math.log(mode) - origin, STEP / math.sqrt(1 + max(curvature + events, 1.0)), shape)
 
 
 @inline
-def _node(hazard: Hazard, rule: _Rule, t: float) -> tuple[float, float]:
-    """x at a node, and the log density of t there. Each factor 1 - exp(-r x) is divided by x, which may underflow."""
+def node_at(origin: float, t: float) -> Node:
+    """What the density at t needs of x. The factor 1 - exp(-x) is divided by x, which may underflow."""
     thinning = math.exp(-t)
-    log_x = rule.origin + t - thinning
+    log_x = origin + t - thinning
     x = max(math.exp(log_x), 1e-200)
-    log_density = rule.shape * log_x - hazard.b * x + math.log1p(thinning)
-    log_density += (hazard.alpha - 1) * math.log(-math.expm1(-x) / x)
+    log_share = math.log(-math.expm1(-x) / x)
+    log_h = log_x + log_share if x < 1 else math.log1p(-math.exp(-x))
+    return Node(x, log_x, log_h, math.log1p(thinning) - log_share)
+
+
+@inline
+def log_fails(node: Node, ratio: float) -> float:
+    """log(1 - exp(-r x)), the log chance of an event at the ratio r."""
+    return node.log_x + math.log(-math.expm1(-ratio * node.x) / node.x)
+
+
+@inline
+def _density(hazard: Hazard, rule: Rule, t: float) -> tuple[float, float]:
+    """x at a node, and the log density of t there."""
+    node = node_at(rule.origin, t)
+    log_density = node.log_measure + hazard.alpha * node.log_h - hazard.b * node.x
     for z in range(hazard.ratios.size):
         if hazard.events[z]:
-            log_density += hazard.events[z] * math.log(-math.expm1(-hazard.ratios[z] * x) / x)
-    return x, log_density
+            log_density += hazard.events[z] * log_fails(node, hazard.ratios[z])
+    return node.x, log_density
 
 
 @inline
-def _in_tail(rule: _Rule, t: float, log_density: float, before: float, top: float) -> bool:
+def _in_tail(rule: Rule, t: float, log_density: float, before: float, top: float) -> bool:
     """Whether the nodes from here outwards add nothing. A shape below 1 has a second peak, below t = 0."""
     before_second_peak = rule.shape < 1 and 0 < t < rule.start
-    return not (log_density > min(before, top - _NEGLIGIBLE) or before_second_peak)
+    return not (log_density > min(before, top - NEGLIGIBLE) or before_second_peak)
 
 
 @subroutine
 def integrate(hazard: Hazard, out: Floats) -> None:
     """Write the log of the density's integral, and then for each context z, E[1 - V^r_z] and E[(1 - V^r_z)^2]."""
-    rule = _rule(hazard)
+    rule = rule_for(hazard)
     for i in range(out.size):
         out[i] = 0.0
     top = -math.inf
@@ -89,7 +122,7 @@ def integrate(hazard: Hazard, out: Floats) -> None:
         t = rule.start + min(direction, 0) * rule.step
         before = -math.inf
         while True:
-            x, log_density = _node(hazard, rule, t)
+            x, log_density = _density(hazard, rule, t)
             if _in_tail(rule, t, log_density, before, top):
                 break
             if log_density > top:
@@ -113,7 +146,7 @@ def integrate(hazard: Hazard, out: Floats) -> None:
 @subroutine
 def draw_survival(hazard: Hazard, log_integral: float, state: Key) -> float:
     """A draw of V. The rule's sum is the same at any shift, so a node of a randomly shifted rule has the exact law."""
-    rule = _rule(hazard)
+    rule = rule_for(hazard)
     if rule.shape == hazard.alpha:
         return beta(hazard.b, hazard.alpha, hazard.b / (hazard.b + hazard.alpha), state)[0]
     shift, state = uniform(state)
@@ -123,7 +156,7 @@ def draw_survival(hazard: Hazard, log_integral: float, state: Key) -> float:
         t = rule.start + (shift + min(direction, 0)) * rule.step
         before = -math.inf
         while left > 0:
-            x, log_density = _node(hazard, rule, t)
+            x, log_density = _density(hazard, rule, t)
             if _in_tail(rule, t, log_density, before, log_integral):
                 break
             left -= rule.step * math.exp(log_density - log_integral)

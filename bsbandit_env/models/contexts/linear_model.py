@@ -7,6 +7,7 @@ import numpy as np
 from bsbandit_env.models.contexts import prediction, regression
 from bsbandit_env.models.contexts.arrivals import FIRST
 from bsbandit_env.models.contexts.model import UNIT, ContextModel
+from bsbandit_env.models.contexts.ratios import ratios_of
 from bsbandit_env.models.contexts.regression import LinearStats
 from bsbandit_env.models.grid import kernels as grid
 from bsbandit_env.models.grid.model import GridModel
@@ -64,6 +65,10 @@ class LinearRatiosModel(ContextModel):
         each_arm = self._points * (length + regression.POINT_ROWS) + (regression.MATRICES + 1) * self.width**2
         self.row_bytes = baseline.row_bytes + 8 * self.n_arms * each_arm + 32 * self.horizon
         self.posterior_seconds = 1e-9 * (each_arm + self.width**3) + 2e-8 * self.n_arms * self._points
+        self._link()
+
+    def _link(self) -> None:
+        link(prediction.update_row, self.stats(0), np.empty((1, 1, 1)))
 
     def stats(self, rows: int) -> LinearStats:
         by_arm = (rows, self.n_arms)
@@ -73,7 +78,7 @@ class LinearRatiosModel(ContextModel):
         arms["stale"] = True
         matrices = np.zeros((*by_arm, regression.MATRICES, self.width, self.width))
         matrices[:, :, regression.FOLLOWS] = np.eye(self.width)
-        stats = LinearStats(
+        return LinearStats(
             n_arms=self.n_arms,
             pooled=self.baseline.stats(rows),
             arrivals=self.arrivals(rows),
@@ -88,8 +93,6 @@ class LinearRatiosModel(ContextModel):
             factor=np.zeros((rows, self.width, self.width)),
             work=np.zeros((rows, 2, self._room)),
         )
-        link(prediction.update_row, stats, np.empty((1, 1, 1)))
-        return stats
 
     def _restore_outcomes(self, stats: Any, statistic: Floats) -> None:
         n_codes = stats.pooled.counts.shape[2]
@@ -132,7 +135,7 @@ class LinearRatiosModel(ContextModel):
     def _levels(self, stats: Any, row: int, arm: int) -> Floats:
         nodes, weights = np.polynomial.hermite_e.hermegauss(15)
         log_ratios = stats.arms[row, arm]["mean"] + stats.arms[row, arm]["sd"] * nodes[:, None]
-        ratios = np.exp(np.clip(log_ratios, -regression.LARGEST_LOG_RATIO, regression.LARGEST_LOG_RATIO))
+        ratios = ratios_of(log_ratios)
         depths, saturations = stats.points[row, arm, [regression.LOG_LEVEL, regression.SATURATION]]
         return np.asarray(weights @ np.exp(-depths * ratios / (1 - saturations + saturations * ratios)) / weights.sum())
 

@@ -67,9 +67,8 @@ def _arm_grid(arm: Any, setting: Setting, number: int, ratios_known: bool) -> tu
     points[:, grid.ALPHA] = np.maximum(precision * points[:, grid.HAZARD], _LEAST_PARAMETER)
     points[:, grid.BETA] = np.maximum(precision * points[:, grid.SURVIVAL], _LEAST_PARAMETER)
     # What happens at the last time that is paid changes no payoff, but it does tell of the ratios.
-    size = (
-        on_grid.sizes[0] if ratios_known else np.count_nonzero(points[:-1, grid.TIME] <= setting.studies[0].last_seen)
-    )
+    seen = np.count_nonzero(points[:-1, grid.TIME] <= setting.studies[0].last_seen)
+    size = on_grid.sizes[0] if ratios_known else seen
     return Grid(points, int(size), False), on_grid.discretised
 
 
@@ -102,7 +101,9 @@ def _sum_moments(stats: Any, shares: Floats, groups: Ints, moments: Floats, out:
         for turn in range(shares.size + 1):
             welcome(stats, row, Who(stats.arrivals.contexts[row, NEXT], turn if turn < shares.size else present))
             refresh_arriving(stats, row, moments)
-            for arm in range(stats.n_arms if turn < shares.size else 0):
+            if turn == shares.size:
+                break
+            for arm in range(stats.n_arms):
                 out[row, groups[turn], arm, MEAN] += shares[turn] * moments[row, arm, MEAN]
                 out[row, groups[turn], arm, SD] += shares[turn] * moments[row, arm, SD] ** 2
                 out[row, groups[turn], arm, NEWS] += shares[turn] * moments[row, arm, NEWS]
@@ -138,8 +139,11 @@ class ContextModel(PosteriorModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        # Stats may be unpickled with it, in a process that has made none and so linked nothing.
-        self.stats(0)
+        self._link()
+
+    @abstractmethod
+    def _link(self) -> None:
+        """Tell this process where the kernel is that steps call by its address."""
 
     def with_prior(self) -> Self:
         """Itself, with `prior` set to the moments of a patient whose context is not known."""

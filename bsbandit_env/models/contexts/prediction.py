@@ -14,11 +14,11 @@ import numpy as np
 from bsbandit_env.models import posterior
 from bsbandit_env.models.contexts.arrivals import fill
 from bsbandit_env.models.contexts.laplace import dot, solve_lower, update
+from bsbandit_env.models.contexts.ratios import decay, ratio_of
 from bsbandit_env.models.contexts.regression import (
     CENTRE,
     COVARIANCE,
     FOLLOWS,
-    LARGEST_LOG_RATIO,
     LOADING,
     LOG_LEVEL,
     REFERENCE,
@@ -29,7 +29,7 @@ from bsbandit_env.models.contexts.regression import (
 from bsbandit_env.models.grid.kernels import GAIN
 from bsbandit_env.models.posterior import MEAN, NEWS, SD
 from bsbandit_env.support.arrays import Floats
-from bsbandit_env.support.compiled import implements, inline, kernel, summing
+from bsbandit_env.support.compiled import implements, kernel, summing
 from bsbandit_env.support.linked import by_address
 from bsbandit_env.support.streams import Key, beta, normal
 
@@ -41,27 +41,12 @@ _WEIGHTS = _WEIGHTS / math.sqrt(2 * math.pi)
 _NARROW = 0.8
 
 
-@inline
-def _decay(x: float) -> float:
-    """exp(-x) to within 2e-8, for x >= 0. Unlike the library's, it lets a loop use vector instructions."""
-    y = min(x, 100.0) * (1 / 64)
-    power = 1 / (1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24)))))
-    for _ in range(6):
-        power *= power
-    return power
-
-
-@inline
-def _ratio(log_ratio: float) -> float:
-    return math.exp(min(max(log_ratio, -LARGEST_LOG_RATIO), LARGEST_LOG_RATIO))
-
-
 @summing
 def _fill_levels(points: Floats, ratio: float, out: Floats) -> None:
     """E[S_j^r] at each point."""
     for j in range(out.size):
         saturation = points[SATURATION, j]
-        out[j] = _decay(points[LOG_LEVEL, j] * ratio / (1 - saturation + saturation * ratio))
+        out[j] = decay(points[LOG_LEVEL, j] * ratio / (1 - saturation + saturation * ratio))
 
 
 @summing
@@ -126,13 +111,13 @@ def _predict(stats: LinearStats, row: int, arm: int, moments: Floats) -> None:
     """Average over log r. The variance given r is taken at its mean, and NEWS is that of the best linear update."""
     _locate(stats, row, arm)
     own = stats.arms[row, arm]
-    middle, variance, noise = _moments_given(stats, row, arm, _ratio(own["mean"]))
+    middle, variance, noise = _moments_given(stats, row, arm, ratio_of(own["mean"]))
     shift = 0.0
     square = 0.0
     slope = 0.0
     first, end = (0, _SHORT) if own["sd"] < _NARROW else (_SHORT, _NODES.size)
     for i in range(first, end):
-        change = _mean_given(stats, row, arm, _ratio(own["mean"] + own["sd"] * _NODES[i])) - middle
+        change = _mean_given(stats, row, arm, ratio_of(own["mean"] + own["sd"] * _NODES[i])) - middle
         shift += _WEIGHTS[i] * change
         square += _WEIGHTS[i] * change * change
         slope += _WEIGHTS[i] * change * _NODES[i]
@@ -172,7 +157,7 @@ def _draw_means(stats: LinearStats, row: int, key: Key, out: Floats) -> None:
     for arm in range(stats.n_arms):
         own, key = normal(key)
         log_ratio = stats.arms[row, arm]["mean"] + out[row, arm] + own * stats.arms[row, arm]["own_sd"]
-        mean, variance, _ = _moments_given(stats, row, arm, _ratio(log_ratio))
+        mean, variance, _ = _moments_given(stats, row, arm, ratio_of(log_ratio))
         sure = grid[arm, 0, GAIN]
         at_stake = stats.design.at_stake[arm]
         out[row, arm] = mean

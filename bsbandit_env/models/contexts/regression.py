@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from bsbandit_env.models import posterior
 from bsbandit_env.models.contexts.arrivals import FIRST, Arrivals, fill, keeps_arrivals
+from bsbandit_env.models.contexts.ratios import ratio_of
 from bsbandit_env.models.grid.kernels import GridStats
 from bsbandit_env.models.posterior import UNCOUNTED, Who
 from bsbandit_env.support.arrays import Floats
@@ -54,8 +55,6 @@ REFERENCE, THETA, SCORE, CENTRE, OWN, EVIDENCE, LOADING, VECTOR_ROWS = range(8)
 # Those of `matrices[row, arm]`: given the shared part, theta_k has the covariance COVARIANCE and the mean
 # OWN + FOLLOWS shared. The arm adds PRECISION to the shared part's.
 COVARIANCE, FOLLOWS, PRECISION, MATRICES = range(4)
-
-LARGEST_LOG_RATIO = 40.0
 
 
 class Design(NamedTuple):
@@ -142,7 +141,7 @@ def set_ratio(stats: LinearStats, row: int, number: int) -> None:
     log_ratio = 0.0
     for i in range(stats.vectors.shape[3]):
         log_ratio += stats.design.products[context, 1 + i] * stats.vectors[row, patient["arm"], REFERENCE, i]
-    patient["ratio"] = math.exp(min(max(log_ratio, -LARGEST_LOG_RATIO), LARGEST_LOG_RATIO))
+    patient["ratio"] = ratio_of(log_ratio)
 
 
 @inline

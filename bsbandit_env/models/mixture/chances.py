@@ -2,7 +2,7 @@
 
 import math
 
-from bsbandit_env.models.mixture.kernels import JointStats, log_weight, relative_weight
+from bsbandit_env.models.mixture.kernels import JointStats, likeliest_point, log_weight, relative_weight
 from bsbandit_env.support.arrays import Bools, Floats
 from bsbandit_env.support.compiled import kernel
 
@@ -11,9 +11,7 @@ from bsbandit_env.support.compiled import kernel
 def add_chances(stats: JointStats, closed: Bools, out: Floats) -> None:
     """Add a multiple of each P_k: the sum of w_p over the points p at which k is the best open arm. Ties share w_p."""
     for row in range(out.shape[0]):
-        likeliest = -math.inf
-        for p in range(stats.log_weights.size):
-            likeliest = max(likeliest, log_weight(stats, row, p))
+        likeliest = likeliest_point(stats, row)[1]
         for p in range(stats.log_weights.size):
             top = -math.inf
             for arm in range(stats.n_arms):

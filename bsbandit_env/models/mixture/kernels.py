@@ -46,7 +46,7 @@ def log_weight(stats: JointStats, row: int, p: int) -> float:
 
 
 @inline
-def _mode(stats: JointStats, row: int) -> tuple[int, float]:
+def likeliest_point(stats: JointStats, row: int) -> tuple[int, float]:
     """The likeliest point and its `log_weight`."""
     likeliest = 0
     top = -math.inf
@@ -107,7 +107,7 @@ def _amend(stats: JointStats, row: int, arm: int, mark: float, time: float, cens
 @inline
 def _moments(stats: JointStats, row: int, moments: Floats) -> None:
     """Each arm's m = E[theta] and v = Var[theta]. One more pull moves m with the variance v^2 / (m * (1 - m))."""
-    likeliest, top = _mode(stats, row)
+    likeliest, top = likeliest_point(stats, row)
     for k in range(stats.n_arms):
         moments[row, k, posterior.MEAN] = 0.0
         moments[row, k, posterior.SD] = 0.0
@@ -152,7 +152,7 @@ def _encode(stats: JointStats, row: int, out: Floats, at: int, horizon: int) -> 
 @implements(posterior.draw_means, JointStats)
 def _draw_means(stats: JointStats, row: int, key: Key, out: Floats) -> None:
     """Point p takes over with the chance w_p / (w_0 + ... + w_p), which needs no table of the weights."""
-    drawn, top = _mode(stats, row)
+    drawn, top = likeliest_point(stats, row)
     total = 0.0
     for p in range(stats.log_weights.size):
         weight = relative_weight(log_weight(stats, row, p) - top)
@@ -166,7 +166,7 @@ def _draw_means(stats: JointStats, row: int, key: Key, out: Floats) -> None:
 @implements(finite.forecast, JointStats)
 def _forecast(stats: JointStats, row: int, arm: int, chances: Floats, after: Floats) -> float:
     """P(success) = E[theta]. The mean is then E[theta^2] / E[theta], or else E[theta (1 - theta)] / E[1 - theta]."""
-    top = _mode(stats, row)[1]
+    top = likeliest_point(stats, row)[1]
     failure = 0.0
     success = 0.0
     one_of_each = 0.0
