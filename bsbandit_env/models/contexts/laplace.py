@@ -2,22 +2,26 @@
 
 import math
 
-from bsbandit_env.models.contexts.arrivals import NEXT, fill
+from bsbandit_env.models.contexts.arrivals import NEXT
 from bsbandit_env.models.contexts.regression import (
+    AT_RISK,
     CENTRE,
+    COST,
     COVARIANCE,
+    CUMULATIVE,
+    CURVATURE,
     ENDED,
     EVENT_RATIOS,
     EVIDENCE,
     FOLLOWS,
     LOG_LEVEL,
-    ODDS,
     OWN,
     PRECISION,
     REFERENCE,
     SATURATION,
     SCORE,
     SHAPE,
+    SURVIVAL,
     THETA,
     TOTAL,
     LinearStats,
@@ -55,8 +59,8 @@ def _fit_hazards(stats: LinearStats, row: int, arm: int) -> None:
         b = prior[arm, j, BETA] + max(passed, 0.0)
         base = 2 * b + prior[arm, j, ALPHA]
         b *= (base + points[EVENT_RATIOS, j]) / (base + events)
-        points[ODDS, j] = (prior[arm, j, ALPHA] + events) / b
         points[TOTAL, j] = prior[arm, j, ALPHA] + events + b
+        points[SURVIVAL, j] = b / points[TOTAL, j]
 
 
 @summing
@@ -66,13 +70,66 @@ def _fit_levels(stats: LinearStats, row: int, arm: int) -> None:
     first = 1.0
     second = 1.0
     for j in range(stats.pooled.tables.spans[arm]):
-        survival = 1 / (1 + points[ODDS, j])
+        survival = points[SURVIVAL, j]
         first = max(first * survival, 1e-200)
         second = max(second * (survival * points[TOTAL, j] + 1) / (points[TOTAL, j] + 1), 1e-200)
         one = -math.log(first)
         two = one - math.log(second)
         points[LOG_LEVEL, j] = one
         points[SATURATION, j] = min(max(2 * one / two - 1, 0.0), 1.0) if two > 0 else 0.0
+
+
+@inline
+def dot(first: Floats, second: Floats) -> float:
+    """The inner product, over the length of `first`."""
+    total = 0.0
+    for i in range(first.size):
+        total += first[i] * second[i]
+    return total
+
+
+@inline
+def _sum_at_risk(stats: LinearStats, row: int, arm: int) -> None:
+    """Fill the rows of `work` from AT_RISK on: by point, the sums of r and of r x over those who outlived it."""
+    span = stats.pooled.tables.spans[arm]
+    for i in range(1 + stats.vectors.shape[3]):
+        total = 0.0
+        for back in range(span):
+            j = natural(span - 1 - back)
+            total += stats.sums[row, arm, i, j + 1]
+            stats.work[row, AT_RISK + i, j] = total
+
+
+@inline
+def _weigh_points(stats: LinearStats, row: int, arm: int) -> float:
+    """Fill the first rows of `work`, and return the sum of the costs. With R_j = rate_j + the sum of r at risk:
+
+    CUMULATIVE_j = the sum of shape_i / R_i over i <= j      CURVATURE_j = shape_j / R_j^2
+    COST_j = P(an event at j) * the payoff that it forgoes / R_j
+    """
+    prior = stats.pooled.tables.points
+    points = stats.points[row, arm]
+    work = stats.work[row]
+    span = stats.pooled.tables.spans[arm]
+    forgone = abs(prior[arm, span, GAIN])
+    for back in range(span):
+        j = natural(span - 1 - back)
+        work[COST, j] = forgone
+        forgone = abs(prior[arm, j, GAIN]) + forgone * points[SURVIVAL, j]
+    cumulative = 0.0
+    level = 1.0
+    costs = 0.0
+    for j in range(span):
+        per_rate = 1 / (stats.design.rates[arm, j] + work[AT_RISK, j]) if work[AT_RISK, j] > 1e-9 else 0.0
+        hazard = (prior[arm, j, ALPHA] + points[SHAPE, j]) * per_rate
+        cumulative += hazard
+        cost = level * (1 - points[SURVIVAL, j]) * work[COST, j]
+        costs += cost
+        level *= points[SURVIVAL, j]
+        work[CUMULATIVE, j] = cumulative
+        work[CURVATURE, j] = hazard * per_rate
+        work[COST, j] = cost * per_rate
+    return costs
 
 
 @summing
@@ -82,45 +139,30 @@ def _differentiate(stats: LinearStats, row: int, arm: int) -> None:
     With m_j the r-weighted mean of x at risk, counting the prior's rate at x = 0, point j takes shape_j m_j from the
     gradient and adds shape_j times their covariance. CENTRE weighs the m_j by what their hazards cost the payoff.
     """
-    prior = stats.pooled.tables.points
-    points = stats.points[row, arm]
+    _sum_at_risk(stats, row, arm)
+    costs = _weigh_points(stats, row, arm)
+    work = stats.work[row]
+    sums = stats.sums[row, arm]
     vectors = stats.vectors[row, arm]
     precision = stats.matrices[row, arm, PRECISION]
     width = vectors.shape[1]
-    length = stats.sums.shape[3]
-    at_risk = stats.work[row, 0, :length]
-    total = stats.work[row, 1, :length]
-    fill(at_risk, 0.0)
-    fill(total, 0.0)
-    fill(vectors[CENTRE], 0.0)
     span = stats.pooled.tables.spans[arm]
-    tail = abs(prior[arm, span, GAIN])
-    weight = 0.0
-    for j in range(span - 1, -1, -1):
-        for i in range(length):
-            at_risk[i] += stats.sums[row, arm, j + 1, i]
-        per_rate = 1 / (stats.design.rates[arm, j] + max(at_risk[0], 0.0))
-        per_rate = per_rate if at_risk[0] > 1e-9 else 0.0
-        hazard = (prior[arm, j, ALPHA] + points[SHAPE, j]) * per_rate
-        survival = 1 / (1 + points[ODDS, j])
-        cost = (1 - survival) * tail
-        at = 1 + width
-        for i in range(width):
-            mean = at_risk[1 + i] * per_rate
-            vectors[CENTRE, i] = cost * mean + survival * vectors[CENTRE, i]
-            total[1 + i] += hazard * at_risk[1 + i]
-            for k in range(i + 1):
-                total[natural(at)] += hazard * (at_risk[natural(at)] - mean * at_risk[1 + k])
-                at += 1
-        weight = cost + survival * weight
-        tail = abs(prior[arm, j, GAIN]) + survival * tail
     at = 1 + width
     for i in range(width):
-        vectors[CENTRE, i] /= max(weight, 1e-300)
-        vectors[EVIDENCE, i] = vectors[SCORE, i] - total[1 + i]
+        centre = 0.0
+        expected = 0.0
+        for j in range(span):
+            centre += work[COST, j] * work[AT_RISK + 1 + i, j]
+            expected += work[CUMULATIVE, j] * sums[1 + i, j + 1]
+        vectors[CENTRE, i] = centre / max(costs, 1e-300)
+        vectors[EVIDENCE, i] = vectors[SCORE, i] - expected
         for k in range(i + 1):
-            precision[i, k] = total[at]
-            precision[k, i] = total[at]
+            entry = 0.0
+            for j in range(span):
+                of_means = work[CURVATURE, j] * work[AT_RISK + 1 + i, j] * work[AT_RISK + 1 + k, j]
+                entry += work[CUMULATIVE, j] * sums[natural(at), j + 1] - of_means
+            precision[i, k] = entry
+            precision[k, i] = entry
             at += 1
 
 
@@ -139,15 +181,6 @@ def _invert(matrix: Floats) -> None:
                 matrix[i, pivot] = 0.0
                 for k in range(width):
                     matrix[i, k] -= factor * matrix[pivot, k]
-
-
-@inline
-def dot(first: Floats, second: Floats) -> float:
-    """The inner product, over the length of `first`."""
-    total = 0.0
-    for i in range(first.size):
-        total += first[i] * second[i]
-    return total
 
 
 @summing

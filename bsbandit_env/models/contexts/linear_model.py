@@ -61,7 +61,7 @@ class LinearRatiosModel(ContextModel):
         )
         length = self.design.products.shape[1]
         self._points = int(baseline.spans.max()) + 1
-        self._room = max(length, self._points)
+        self._room = max(self.width, self._points)
         each_arm = self._points * (length + regression.POINT_ROWS) + (regression.MATRICES + 1) * self.width**2
         self.row_bytes = baseline.row_bytes + 8 * self.n_arms * each_arm + 32 * self.horizon
         self.posterior_seconds = 1e-9 * (each_arm + self.width**3) + 2e-8 * self.n_arms * self._points
@@ -86,12 +86,12 @@ class LinearRatiosModel(ContextModel):
             patients=patients,
             shown=np.zeros((rows, len(self.bounds)), np.float32),
             arms=arms,
-            sums=np.zeros((*by_arm, self._points, self.design.products.shape[1])),
+            sums=np.zeros((*by_arm, self.design.products.shape[1], self._points)),
             points=np.zeros((*by_arm, regression.POINT_ROWS, self._points)),
             vectors=np.zeros((*by_arm, regression.VECTOR_ROWS, self.width)),
             matrices=matrices,
             factor=np.zeros((rows, self.width, self.width)),
-            work=np.zeros((rows, 2, self._room)),
+            work=np.zeros((rows, regression.AT_RISK + 1 + self.width, self._room)),
         )
 
     def _restore_outcomes(self, stats: Any, statistic: Floats) -> None:

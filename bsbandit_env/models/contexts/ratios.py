@@ -29,8 +29,11 @@ def decay(x: float) -> float:
     Unlike the library's, it lets a loop use vector instructions.
     """
     y = min(x, _LARGEST_HAZARD) * (-1 / 64)
-    power = 1 / 720 + y * (1 / 5040 + y * (1 / 40320))
-    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * power)))))
+    # In Estrin's order, whose steps do not wait for each other.
+    square = y * y
+    low = 1 + y + square * (1 / 2 + y * (1 / 6))
+    high = 1 / 24 + y * (1 / 120) + square * (1 / 720 + y * (1 / 5040) + square * (1 / 40320))
+    power = low + square * square * high
     for _ in range(6):
         power *= power
     return power

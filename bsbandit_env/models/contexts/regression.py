@@ -42,9 +42,9 @@ ARM = np.dtype(
 # The rows of `points[row, arm]`, each by point j:
 #   ENDED         the sum of r over the patients who outlived exactly j points
 #   EVENT_RATIOS  the ratios of the events at j, as `count_ratio` counts them, and SHAPE their sum of c
-#   ODDS          a / b, where 1 - h_j is about Beta(b, a), and TOTAL is a + b
+#   SURVIVAL      b / (a + b), where 1 - h_j is about Beta(b, a), and TOTAL is a + b
 #   LOG_LEVEL     -log E[S_j], and SATURATION the s for which -log E[S_j^r] = LOG_LEVEL r / (1 + s (r - 1)) at r = 2
-ENDED, EVENT_RATIOS, SHAPE, ODDS, TOTAL, LOG_LEVEL, SATURATION, POINT_ROWS = range(8)
+ENDED, EVENT_RATIOS, SHAPE, SURVIVAL, TOTAL, LOG_LEVEL, SATURATION, POINT_ROWS = range(8)
 # The rows of `vectors[row, arm]`:
 #   REFERENCE     the theta at which the sums are kept, and THETA the posterior mean
 #   SCORE         the sum of c x over events
@@ -55,6 +55,8 @@ REFERENCE, THETA, SCORE, CENTRE, OWN, EVIDENCE, LOADING, VECTOR_ROWS = range(8)
 # Those of `matrices[row, arm]`: given the shared part, theta_k has the covariance COVARIANCE and the mean
 # OWN + FOLLOWS shared. The arm adds PRECISION to the shared part's.
 COVARIANCE, FOLLOWS, PRECISION, MATRICES = range(4)
+# Those of `work[row]` while `laplace` differentiates. From AT_RISK on there is one more than there are covariates.
+CUMULATIVE, CURVATURE, COST, AT_RISK = range(4)
 
 
 class Design(NamedTuple):
@@ -85,14 +87,14 @@ class LinearStats(NamedTuple):
     shown: NDArray[np.float32]
     #: By row and arm.
     arms: Records
-    #: By row, arm and number of points outlived: the sum of r times `products`.
+    #: By row, arm, column of `products` and number of points outlived: the sum of r times that column.
     sums: Floats
     points: Floats
     vectors: Floats
     matrices: Floats
     #: By row, the Cholesky factor of the shared part's precision.
     factor: Floats
-    #: By row, two rows of working room.
+    #: By row, working room.
     work: Floats
 
 
@@ -129,9 +131,9 @@ def _context_of(stats: LinearStats, row: int, number: int) -> int:
 
 
 @summing
-def _add_products(sums: Floats, products: Floats, weight: float) -> None:
+def _add_products(sums: Floats, j: int, products: Floats, weight: float) -> None:
     for i in range(products.size):
-        sums[i] += weight * products[i]
+        sums[i, j] += weight * products[i]
 
 
 @inline
@@ -146,8 +148,9 @@ def set_ratio(stats: LinearStats, row: int, number: int) -> None:
 
 @inline
 def _depth(stats: LinearStats, row: int, arm: int, j: int) -> float:
-    """The latest estimate of x_j."""
-    return max(math.log1p(stats.points[row, arm, ODDS, j]), 1e-6)
+    """The latest estimate of x_j, which is tiny before the first."""
+    survival = stats.points[row, arm, SURVIVAL, j]
+    return max(-math.log(survival), 1e-6) if survival else 1e-6
 
 
 @inline
@@ -184,8 +187,8 @@ def count_products(stats: LinearStats, row: int, number: int, sign: float) -> No
         stats.points[row, arm, SHAPE, j] += count
         for i in range(stats.vectors.shape[3]):
             stats.vectors[row, arm, SCORE, i] += count * products[1 + i]
-        _add_products(stats.sums[row, arm, j + 1], products, exposure * patient["ratio"])
-    _add_products(stats.sums[row, arm, j], products, sign * (1 - exposure) * patient["ratio"])
+        _add_products(stats.sums[row, arm], j + 1, products, exposure * patient["ratio"])
+    _add_products(stats.sums[row, arm], j, products, sign * (1 - exposure) * patient["ratio"])
 
 
 @inline
