@@ -14,6 +14,7 @@ from bsbandit_env.policies.exact.budget import (
     MAX_GB,
     MAX_SECONDS,
     Budget,
+    coarser_sizes,
     finite_model,
     paying_discounts,
     refinement_error,
@@ -24,7 +25,9 @@ from bsbandit_env.policies.exact.histories import HistoryWalk, history_walk_cost
 from bsbandit_env.policies.exact.staggered.course import Course
 from bsbandit_env.policies.exact.staggered.walk import StaggeredWalk, staggered_walk_cost
 from bsbandit_env.policies.exact.walk import Visit, Walk, walk_cost
+from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem, ProblemLike
+from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.progress import progress
 
 _COARSEST = 1e-4
@@ -65,17 +68,39 @@ def visits(problem: Problem, policy: Policy, model: FiniteModel) -> Iterator[Vis
     return iter(Walk(model, policy, horizon))
 
 
-def _value(problem: Problem, policy: Policy, model: FiniteModel, show_progress: bool) -> float:
+def _seconds_by_depth(problem: Problem, model: FiniteModel) -> Floats:
+    """Roughly what each pull's beliefs take. Quick work is not worth the estimates."""
     horizon = paying_discounts(problem).size
-    slow = show_progress and _cost(problem, model, horizon)[1] > 10
+    total = _cost(problem, model, horizon)[1]
+    if total < 1:
+        return np.full(horizon, total / horizon)
+    return np.diff([_cost(problem, model, depth + 1)[1] for depth in range(horizon)], prepend=0.0)
+
+
+def _value(problem: Problem, policy: Policy, model: FiniteModel) -> float:
+    seconds = _seconds_by_depth(problem, model)
     value = 0.0
-    done = 0
-    with progress("Summing over beliefs", horizon, slow) as advance:
+    with progress(None, seconds.sum()) as advance:
         for depth, beliefs, chances in visits(problem, policy, model):
             value += problem.discounts[depth] * (chances * beliefs.mean).sum()
-            advance(depth - done)
-            done = depth
+            advance(seconds[depth] * chances.sum())
     return float(value)
+
+
+def _sum(problem: Problem, policy: Policy, model: FiniteModel, points: int, show_progress: bool) -> Evaluation:
+    """The value on the model with so many `points`, and on coarser ones if it stands for continuous arms."""
+    discounts = paying_discounts(problem)
+    coarser = {few: problem.model.finite(few) for few in coarser_sizes(points)} if model.discretised else {}
+    seconds = {one: _cost(problem, one, discounts.size)[1] for one in (model, *coarser.values())}
+
+    def value_on(one: FiniteModel) -> float:
+        with work.part(seconds[one]):
+            return _value(problem, policy, one)
+
+    with progress("Summing over beliefs", sum(seconds.values()), show_progress) as work:
+        value = value_on(model)
+        grid_error = 2 * refinement_error(value, lambda few: value_on(coarser[few]), points) if coarser else 0.0
+    return Evaluation(value, model.cut_error(discounts) + grid_error)
 
 
 def require_fit(problem: Problem, policy: Policy) -> None:
@@ -127,7 +152,7 @@ def _require_same_outcomes(problem: Problem, policy: Policy, model: FiniteModel)
 
 def evaluate(
     problem: ProblemLike,
-    policy: Policy,
+    policy: Policy | str,
     *,
     tolerance: float | None = None,
     max_gb: float = MAX_GB,
@@ -138,7 +163,7 @@ def evaluate(
 
     Args:
         problem: A `Problem`, or anything that `Problem.load` takes.
-        policy: It may have been built with other priors.
+        policy: A name, or a policy, which may have been built with other priors.
         tolerance: With `max_gb`, `max_seconds` and `progress`, as for `solve`.
 
     Returns:
@@ -156,7 +181,11 @@ def evaluate(
     """
     problem = Problem.load(problem)
     budget = Budget(tolerance, max_gb, max_seconds)
-    if not isinstance(policy, Policy) or not policy.states_probabilities:
+    if isinstance(policy, str):
+        policy = make_policy(policy, problem)
+    if not isinstance(policy, Policy):
+        raise ValueError(f"policy is {policy!r:.80}; give a name, or an instance of a Policy such as Myopic(problem)")
+    if not policy.states_probabilities:
         raise ValueError(f"{type(policy).__name__} does not state its action probabilities; use compare to simulate it")
     require_fit(problem, policy)
     require_summable(problem)
@@ -174,8 +203,4 @@ def evaluate(
     model = finite_model(problem, points)
     budget.require(problem, model, cost, "the exact value", "Use compare to simulate it")
     _require_same_outcomes(problem, policy, model)
-    value = _value(problem, policy, model, progress)
-    error = model.cut_error(paying_discounts(problem))
-    if model.discretised:
-        error += 2 * refinement_error(value, lambda n: _value(problem, policy, problem.model.finite(n), False), points)
-    return Evaluation(value, error)
+    return _sum(problem, policy, model, points, progress)

@@ -39,6 +39,7 @@ class Work:
         shown: Whether it, and the work inside it, may be shown.
         began: When it did, by `time.monotonic`.
         inner: The work that is under way inside it, if any.
+        on_display: Whether a thread is there to show it, or the work around it.
     """
 
     def __init__(self, title: str | None, total: float, shown: bool) -> None:
@@ -47,6 +48,7 @@ class Work:
         self.shown = shown
         self.began = time.monotonic()
         self.inner: Work | None = None
+        self.on_display = False
         self._lock = threading.Lock()
         self._done = 0.0
         self._part = 0.0
@@ -162,6 +164,8 @@ def progress(title: str | None, total: float, show: bool = True) -> Iterator[Wor
         if enclosing:
             enclosing.inner = work
             afterwards.callback(setattr, enclosing, "inner", None)
-        elif work.shown and (console().is_jupyter or console().is_interactive):
+            work.on_display = enclosing.on_display
+        if title and work.shown and not work.on_display and (console().is_jupyter or console().is_interactive):
+            work.on_display = True
             afterwards.enter_context(_display(work))
         yield work

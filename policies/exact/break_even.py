@@ -14,6 +14,7 @@ from bsbandit_env.policies.base import TIE
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.limits import TooLargeError
+from bsbandit_env.support.progress import progress
 
 _SCAN = 256  # times tried before bisection; an eighth as many if an arm is continuous, where each is a solve
 _RARE = 1e-4  # times that an observation passes more rarely than this are tried only in search of a break-even
@@ -105,6 +106,11 @@ def find_break_even(
     search = _Search(q, arm, censored)
 
     times = _first_tries(problem, arm, candidates)
+    # The searches that follow make about a third as many tries again, which the bar leaves room for.
+    with progress(None, 4 / 3 * len(times)) as work:
+        for time in times:
+            with work.part(1):
+                search.advantage(time)
     for further in _beyond(candidates, times[0], times[-1]):
         if all((search.advantage(times[-1]) >= bar) == (sign > 0) for bar in bars):
             break

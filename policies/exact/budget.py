@@ -138,5 +138,11 @@ def refinement_error(fine: ArrayLike, result: Callable[[int], ArrayLike], points
     does not fall smoothly, as it depends on where between the points the break-evens lie, so this takes three times
     the largest of ten estimates.
     """
-    coarser = {max(2, int(points * share)) for share in _COARSER}
-    return 3 * max(float(np.abs(np.subtract(fine, result(few))).max()) / ((points / few) ** 2 - 1) for few in coarser)
+    return 3 * max(
+        float(np.abs(np.subtract(fine, result(few))).max()) / ((points / few) ** 2 - 1) for few in coarser_sizes(points)
+    )
+
+
+def coarser_sizes(points: int) -> list[int]:
+    """The grids that `refinement_error` tries."""
+    return sorted({max(2, int(points * share)) for share in _COARSER}, reverse=True)

@@ -111,7 +111,6 @@ class ContextValues:
         model: The posterior.
         discounts: Those of the patients to come, without final zeros.
         start: The outcomes before them, by context, arm and code.
-        show_progress: Whether long work shows a progress bar.
 
     Attributes:
         by_context: The first patient's Q-values, by context and arm.
@@ -120,17 +119,14 @@ class ContextValues:
 
     for_acting = True
 
-    def __init__(
-        self, model: FiniteRatiosModel, discounts: Floats, start: Ints | int = 0, show_progress: bool = False
-    ) -> None:
+    def __init__(self, model: FiniteRatiosModel, discounts: Floats, start: Ints | int = 0) -> None:
         self.model: FiniteModel = model.baseline
         self._discounts = discounts
         self._states = _States(model, discounts.size, start)
         self._values = [np.empty(layer_size(self._states.kinds, depth)) for depth in range(discounts.size)]
         total = sum(values.size for values in self._values)
         self.nbytes = 8 * total
-        slow = show_progress and context_cost(model, discounts.size)[1] > 10
-        with Threads() as threads, progress("Solving", total, slow) as advance:
+        with Threads() as threads, progress(None, total) as advance:
             for depth in range(discounts.size - 1, 0, -1):
                 starts = range(0, self._values[depth].size, self._states.chunk)
                 for first in range(0, len(starts), 64):

@@ -22,6 +22,7 @@ from bsbandit_env.models.finite import FiniteModel
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.policies.exact.walk import Visit, checked
 from bsbandit_env.support.arrays import Floats, Ints
+from bsbandit_env.support.progress import progress
 
 _CHUNK = 2**22  # bytes of beliefs that a walk holds for each pull
 # Measured seconds: for a history and an arm; a patient and a grid point of a sequence; a block and an arm; and a
@@ -90,7 +91,9 @@ class HistoryValues:
         depths = range(discounts.size - 1 if for_acting else 0)
         self._tables = [np.empty((self._ends[-1],) * depth + (self.model.n_arms,)) for depth in depths]
         self.nbytes = sum(table.nbytes for table in self._tables)
-        self.first: Floats = np.array([self._q((), arm) for arm in range(self.model.n_arms)])
+        last_histories = float(self._ends[-1]) ** (discounts.size - 1 - len(self._start))
+        with progress(None, self.model.n_arms * last_histories) as self._advance:
+            self.first: Floats = np.array([self._q((), arm) for arm in range(self.model.n_arms)])
 
     def _forecast(self, arms: tuple[int, ...], arm: int, with_chances: bool) -> tuple[Floats, Floats]:
         """An arm's means in the block of these later `arms`, and its chances, whose last axis is the outcome."""
@@ -110,6 +113,7 @@ class HistoryValues:
         means, chances = self._forecast(arms, arm, not is_last)
         means *= self._discounts[patient]
         if is_last:
+            self._advance(math.prod(self.model.widths[one] for one in arms))
             return means
         q: Floats = means + np.einsum("...o,...o->...", chances, self._value((*arms, arm)))
         if self.for_acting:

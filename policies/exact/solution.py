@@ -20,22 +20,17 @@ from bsbandit_env.policies.exact.budget import (
     Budget,
     finite_model,
     paying_discounts,
-    refinement_error,
     require_summable,
 )
 from bsbandit_env.policies.exact.contexts import optimum_of
+from bsbandit_env.policies.exact.refinement import refined
 from bsbandit_env.policies.exact.solver import Solver, Tables
 from bsbandit_env.policies.exact.staggered.course import Pattern
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.support.arrays import Floats, flags, whole
 from bsbandit_env.support.compiled import kernel
+from bsbandit_env.support.limits import TooLargeError
 from bsbandit_env.support.progress import progress
-
-_SMALL_BYTES = 2**27  # tables this small are built for acting without being asked for
-
-
-def _with_delta(q: Floats) -> Floats:
-    return np.append(q, q[0] - q[1])
 
 
 @kernel
@@ -77,23 +72,7 @@ class Solution:
         self._discounts = paying_discounts(problem)
         self._lock = threading.Lock()
         self._break_evens: dict[tuple[int, bool], BreakEven] = {}
-        points = self._first_points()
-        while True:
-            model = finite_model(problem, points)
-            small = (
-                not self._solver.staggered and self._solver.cost(model, self._discounts.size, True)[0] < _SMALL_BYTES
-            )
-            self._tables = self._solver.sweep(model, for_acting or small, progress)
-            self.error = model.cut_error(self._discounts)
-            if model.discretised:
-                self.error += refinement_error(_with_delta(self._tables.first), self._on_grid, points)
-            if budget.tolerance is None or self.error <= budget.tolerance:
-                break
-            if not model.discretised or problem.model.points_for(0) <= points:
-                raise ValueError(f"the tolerance {budget.tolerance:g} is out of reach; the error is {self.error:.2g}")
-            points = self._enough_points(points, self.error)
-        #: The size of the grid that stands for continuous arms.
-        self._points = points if model.discretised else None
+        self._tables, self.error, self._points = refined(self._solver, for_acting, progress)
         self._solve_rest = lru_cache(maxsize=4096)(partial(_solve_rest, self._solver, self._points))
         self.value = float(self._tables.first.max()) if problem.contexts is None else optimum_of(problem, self._tables)
 
@@ -104,31 +83,6 @@ class Solution:
     def __repr__(self) -> str:
         return f"Solution(value={self.value:.10g}, error={self.error:.2g})"
 
-    def _on_grid(self, points: int) -> Floats:
-        return _with_delta(self._solver.sweep(self.problem.model.finite(points), False, self._progress).first)
-
-    def _seconds(self, model: FiniteModel) -> float:
-        return self._solver.cost(model, self._discounts.size)[1]
-
-    def _first_points(self) -> int:
-        """Where a grid that proved too coarse would waste much work, a pilot on a coarser one says what is needed."""
-        model = self.problem.model
-        budget = self._solver.budget
-        points = budget.points(self.problem, self._solver.cost)
-        if budget.tolerance is None or model.enumerated or model.by_patient:
-            return points
-        few = max(points // 3, model.points_for(1.0))
-        if self._seconds(model.finite(points)) < 1 or self._seconds(model.finite(few)) > 3:
-            return points
-        return self._enough_points(few, refinement_error(self._on_grid(few), self._on_grid, few))
-
-    def _enough_points(self, points: int, error: float) -> int:
-        """The grid points that should meet the tolerance, given the error with so many."""
-        tolerance = self._solver.budget.tolerance
-        assert tolerance is not None
-        needed = int(points * 1.15 * (error / tolerance) ** 0.5)
-        return min(max(needed, points), self.problem.model.points_for(0))
-
     @property
     def model(self) -> FiniteModel:
         """The finite model that was solved."""
@@ -138,7 +92,8 @@ class Solution:
         """Build, once, the tables from which `q_values` reads."""
         with self._lock:
             if not self._tables.for_acting:
-                self._tables = self._solver.sweep(self.model, True, self._progress)
+                with progress("Solving", 1, self._progress) as work, work.part(1):
+                    self._tables = self._solver.sweep(self.model, True)
         return self._tables
 
     @property
@@ -261,11 +216,12 @@ class Solution:
         if left < 2:
             raise ValueError(f"a break-even needs two pulls left, and there are {max(left, 0)}")
         if outcomes.arms.size:
-            rest = Solution(self._solver.problem.after(outcomes), self._solver.budget, False, False)
+            rest = Solution(self._solver.problem.after(outcomes), self._solver.budget, False, self._progress)
             return rest.break_even(arm, censored)
         key = whole("arm", arm, 0, 1), bool(flags(censored, 1)[0])
         if key not in self._break_evens:
-            self._break_evens[key] = self._find_break_even(*key)
+            with progress("Finding the break-even", 1, self._progress) as work, work.part(1):
+                self._break_evens[key] = self._find_break_even(*key)
         return self._break_evens[key]
 
     def break_evens(self) -> dict[tuple[int, bool], BreakEven]:
@@ -278,11 +234,10 @@ class Solution:
             kinds = (False, True) if study.censoring or problem.follow_up else (False,)
             possible += [(arm, censored) for censored in kinds if problem.model.candidates(arm, censored).times.size]
         fresh = [key for key in possible if key not in self._break_evens]
-        slow = bool(fresh) and self._points is not None
-        with progress("Finding the break-evens", len(fresh), self._progress and slow) as advance:
+        with progress("Finding the break-evens", len(fresh), self._progress) as work:
             for key in fresh:
-                self.break_even(*key)
-                advance(1)
+                with work.part(1):
+                    self._break_evens[key] = self._find_break_even(*key)
         return {key: self._break_evens[key] for key in possible}
 
     def _find_break_even(self, arm: int, censored: bool) -> BreakEven:
@@ -391,3 +346,17 @@ def solve(
 def solve_to_act(problem: Problem) -> Solution:
     """A solution with its tables built. Policies of equal problems share one."""
     return _solution(problem, Budget(), True, True)
+
+
+def acting_seconds(problem: Problem) -> float | None:
+    """Roughly what `solve_to_act` will take; None if it will refuse the problem."""
+    try:
+        require_summable(problem)
+    except TooLargeError:
+        return None
+    if _RECENT.find(problem, Budget()):
+        return 0.0
+    solver = Solver(problem, Budget())
+    model = finite_model(problem, solver.budget.points(problem, solver.cost))
+    cost = solver.cost(model, paying_discounts(problem).size, True)
+    return cost[1] if solver.budget.fits(cost) else None

@@ -17,6 +17,7 @@ from bsbandit_env.policies.exact.histories import HistoryValues, history_cost
 from bsbandit_env.policies.exact.staggered.course import Course, Pattern
 from bsbandit_env.policies.exact.staggered.values import StaggeredValues, staggered_cost
 from bsbandit_env.policies.exact.sweep import Values, sweep_cost
+from bsbandit_env.policies.exact.thinned import ThinnedValues, kept_layers
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.limits import TooLargeError
@@ -74,7 +75,7 @@ class Solver:
             return staggered_cost(self._course(model), horizon, for_acting)
         return sweep_cost(model, horizon, for_acting)
 
-    def sweep(self, model: FiniteModel, for_acting: bool = False, show_progress: bool = False) -> Tables:
+    def sweep(self, model: FiniteModel, for_acting: bool = False) -> Tables:
         """Run backward induction, or refuse at once with `TooLargeError`."""
         discounts = paying_discounts(self.problem)
         if for_acting:
@@ -91,12 +92,13 @@ class Solver:
         self.budget.require(self.problem, model, partial(self.cost, for_acting=for_acting), what, otherwise)
         try:
             if self.problem.contexts is not None:
-                return ContextValues(ratios_model(self.problem), discounts, show_progress=show_progress)
+                return ContextValues(ratios_model(self.problem), discounts)
             if self.problem.change:
                 return HistoryValues(changing_model(self.problem.model), discounts, for_acting)
             if self.by_likelihood:
-                return StaggeredValues(self._course(model), discounts, for_acting, show_progress)
-            return Values(model, discounts, for_acting, show_progress)
+                return StaggeredValues(self._course(model), discounts, for_acting)
+            kept = kept_layers(model, discounts.size) if for_acting else None
+            return Values(model, discounts, for_acting) if kept is None else ThinnedValues(model, discounts, kept)
         except MemoryError:
             need = self.cost(model, discounts.size, for_acting)[0] / 2**30
             raise TooLargeError(f"{what} needs {need:.3g} GB, more than is free; shorten the horizon") from None

@@ -36,14 +36,14 @@ def _steps(model: FiniteModel) -> type[ProductSteps | JointSteps]:
     return ProductSteps if model.independent else JointSteps
 
 
-def _deepest(model: FiniteModel, horizon: int) -> int:
+def deepest(model: FiniteModel, horizon: int) -> int:
     """The last layer whose values are stored."""
     return max(0, horizon - 1 - _steps(model).unstored)
 
 
 def sweep_cost(model: FiniteModel, horizon: int, for_acting: bool) -> tuple[float, float]:
-    """The bytes and seconds that a sweep takes."""
-    depth = _deepest(model, horizon)
+    """The bytes and seconds that a sweep takes. Large tables for acting may be `thinned` to less."""
+    depth = deepest(model, horizon)
     outcomes = int(model.widths.sum())
     if is_vast(outcomes, depth):
         return np.inf, np.inf
@@ -143,26 +143,31 @@ class Values:
         model: The model.
         discounts: One for each pull.
         for_acting: Whether to store every layer. If not, two take turns, and `q` serves the first two pulls alone.
-        show_progress: Whether long work shows a bar.
 
     Attributes:
         first: The Q-values of the first pull.
         nbytes: The size of the tables.
     """
 
-    def __init__(self, model: FiniteModel, discounts: Floats, for_acting: bool, show_progress: bool) -> None:
+    def __init__(self, model: FiniteModel, discounts: Floats, for_acting: bool) -> None:
         self.model = model
         self.for_acting = for_acting
-        self.lattice = Lattice(model, _deepest(model, discounts.size))
+        self.lattice = Lattice(model, deepest(model, discounts.size))
         sizes = np.array(self.lattice.sizes)
-        starts = starts_of(sizes) if for_acting else np.arange(sizes.size)[::-1] % 2 * sizes[-1]
+        starts, unshared = self._layout(sizes)
         values = np.empty((starts + sizes).max())
-        noted = min(values.size, _NOTED // model.n_arms) if for_acting else 0
+        noted = min(unshared, _NOTED // model.n_arms)
         self._tables = _Tables(np.array(discounts), starts, values, np.zeros((noted, model.n_arms)))
         self.nbytes = values.nbytes + self._tables.noted.nbytes
         if self.lattice.depth:
-            self._sweep(show_progress and sweep_cost(model, discounts.size, for_acting)[1] > 3)
+            self._sweep()
         self.first: Floats = self.q(Beliefs(model, 1))[0]
+
+    def _layout(self, sizes: Ints) -> tuple[Ints, int]:
+        """Where each layer starts in the values, and how many of the first places belong to one layer alone."""
+        if self.for_acting:
+            return starts_of(sizes), int(sizes.sum())
+        return np.arange(sizes.size)[::-1] % 2 * sizes[-1], 0
 
     def _layer(self, depth: int) -> Floats:
         start = self._tables.starts[depth]
@@ -178,14 +183,19 @@ class Values:
         later = self._layer(min(depth + 1, self.lattice.depth))
         return [Part(depth, first, end, later, self._layer(depth)) for first, end in pairwise(cuts.tolist())]
 
-    def _sweep(self, show_progress: bool) -> None:
+    def _sweep(self) -> ProductSteps | JointSteps:
         lattice = self.lattice
-        total = sum(lattice.sizes)
-        with Threads() as threads, progress(f"Solving {total:,} beliefs", total, show_progress) as advance:
+
+        def fill(part: Part, share: float) -> None:
+            steps.fill(part)
+            advance(share * lattice.sizes[part.depth])
+
+        with Threads() as threads, progress(None, sum(lattice.sizes)) as advance:
             steps = _steps(self.model)(lattice, self._tables.discounts, threads)
             for depth in range(lattice.depth, 0, -1):
-                threads.run(steps.fill, [(part,) for part in self._parts(depth, threads.count)])
-                advance(lattice.sizes[depth])
+                parts = self._parts(depth, threads.count)
+                threads.run(fill, [(part, 1 / len(parts)) for part in parts])
+        return steps
 
     def q(self, beliefs: Beliefs) -> Floats:
         """The Q-values at beliefs under the lattice's own model; NaN after an outcome that it does not list."""

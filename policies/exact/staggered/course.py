@@ -74,6 +74,7 @@ def patterns(options: Options) -> Iterator[Pattern]:
 
 
 def without(pattern: Pattern, patient: int) -> Pattern:
+    """The pattern once this patient is no longer awaited."""
     return tuple(pair for pair in pattern if pair[0] != patient)
 
 
@@ -174,7 +175,10 @@ class Course:
             or deepest * math.log(self.model.widths.max()) > _LOG_SMALLEST
         ):
             return None
-        states = largest = terms = visited = 0.0
+        states = 0.0
+        largest = 0.0
+        terms = 0.0
+        visited = 0.0
         for stage in self.stages(horizon):
             number = math.prod(map(len, stage.options.values()))
             if number > _MOST_PATTERNS:

@@ -40,14 +40,13 @@ class StaggeredValues:
         course: Its stages, on which patients settle.
         discounts: One for each patient, from patient 0.
         for_acting: Whether to store the Q-values of every stage, which `q` needs.
-        show_progress: Whether long work shows a bar.
 
     Attributes:
         first: The Q-values of the course's first patient.
         nbytes: The size of the tables.
     """
 
-    def __init__(self, course: Course, discounts: Floats, for_acting: bool, show_progress: bool) -> None:
+    def __init__(self, course: Course, discounts: Floats, for_acting: bool) -> None:
         self.model = course.model
         self.for_acting = for_acting
         self._course = course
@@ -56,32 +55,39 @@ class StaggeredValues:
         self._layers = Layers(self.model, course.depth(discounts.size - 1, ()))
         #: By stage: every pattern's Q-values, as a row for each arm, end to end; and where each pattern's start.
         self._tables: dict[int, tuple[Floats, Ints]] = {}
-        self._sweep(show_progress and staggered_cost(course, discounts.size, for_acting)[1] > 3)
+        self._sweep()
         self.first: Floats = self._tables[course.first][0]
         self.nbytes = sum(table.nbytes for table, _ in self._tables.values())
 
     def _layer_size(self, allocated: int, pattern: Pattern) -> int:
         return self._layers.lattice.sizes[self._course.depth(allocated, pattern)]
 
-    def _sweep(self, show_progress: bool) -> None:
+    def _sweep(self) -> None:
         counts = {n: self._course.count(n, stage.options) for n, stage in self._stages.items()}
-        total = sum(counts.values())
         values: dict[Pattern, Floats] = {}
-        with Threads() as threads, progress(f"Solving {total:,.0f} states", total, show_progress) as advance:
+        with Threads() as threads, progress(None, sum(counts.values())) as advance:
             for stage in reversed(self._stages.values()):
-                values = self._allocate(stage, values, threads)
+                each_pass = counts[stage.patient] / (1 + len(stage.moves))
+                with advance.part(each_pass):
+                    values = self._allocate(stage, values, threads)
                 for move in reversed(stage.moves):
-                    values = self._each(
-                        partial(self._before_move, stage, move, values), stage, list(patterns(move.before)), threads
-                    )
-                advance(counts[stage.patient])
+                    before = partial(self._before_move, stage, move, values)
+                    with advance.part(each_pass):
+                        values = self._each(before, stage, list(patterns(move.before)), threads)
 
     def _each(
         self, work: Callable[[Pattern], Floats], stage: Stage, listed: list[Pattern], threads: Threads
     ) -> dict[Pattern, Floats]:
         if self._layer_size(stage.patient, listed[0]) < _WORTH_THREADS:
             return {pattern: work(pattern) for pattern in listed}
-        return dict(zip(listed, threads.run(work, [(pattern,) for pattern in listed]), strict=True))
+
+        def counted(pattern: Pattern) -> Floats:
+            values = work(pattern)
+            advance(values.size)
+            return values
+
+        with progress(None, sum(self._layer_size(stage.patient, pattern) for pattern in listed)) as advance:
+            return dict(zip(listed, threads.run(counted, [(pattern,) for pattern in listed]), strict=True))
 
     def _before_move(self, stage: Stage, move: Move, after: dict[Pattern, Floats], pattern: Pattern) -> Floats:
         """U(s) = w_pending * U(s, still awaited) + the sum over outcomes o of w_o * U(s + o, no longer awaited)."""
