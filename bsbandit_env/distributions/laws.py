@@ -17,6 +17,10 @@ from bsbandit_env.support.limits import MAX_GRID, TooLargeError
 from bsbandit_env.support.times import onto
 
 _NEGLIGIBLE = 1e-17  # below the smallest uniform number that a stream gives
+#: Times whose squares neither underflow nor overflow.
+SHORTEST = 1e-150
+LONGEST = 1e150
+
 _POWER_ROUNDING = 1e-9
 _QUANTILES = 192  # on each side of the median
 _CHORDS = 64  # of a table, between two of those quantiles
@@ -63,6 +67,13 @@ class Law:
         self._marks = marks if marks is not None and self.discrete else np.empty(0)
         self.low = float(onto(self._family.low, self._marks))
         self.high = float(onto(self._family.high, self._marks))
+        if not self.discrete:
+            self._require_usable_scale(role)
+
+    def _require_usable_scale(self, role: str) -> None:
+        # A median can underflow under an extreme shape, while the rest of the law is usable.
+        if self.median > LONGEST or (self.median < SHORTEST and self.survival(SHORTEST) < 1e-15):
+            raise ValueError(f"{role}, {self}, lies outside the times {SHORTEST:g} to {LONGEST:g}; use another unit")
 
     def __repr__(self) -> str:
         return str(self._family)

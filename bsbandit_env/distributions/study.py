@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bsbandit_env.distributions.curves import Curve
-from bsbandit_env.distributions.laws import Law, has_moment
+from bsbandit_env.distributions.laws import SHORTEST, Law, has_moment
 from bsbandit_env.distributions.numerics import integrals
 from bsbandit_env.support.arrays import Floats, positive
 from bsbandit_env.support.times import canonical, merged, onto, snap
@@ -53,6 +53,8 @@ class Study:
         self.follow_up = math.inf
         if follow_up not in (None, math.inf):
             self.follow_up = float(snap(positive("follow_up", follow_up), latest)[0])
+        if self.follow_up < SHORTEST:
+            raise ValueError(f"follow_up is {self.follow_up:g}, and the least is {SHORTEST:g}; use another unit")
         self.censoring = None if censoring is None else Law(censoring, "the censoring law", latest)
         self.payoff = payoff
         self.better = better

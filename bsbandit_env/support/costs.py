@@ -1,4 +1,4 @@
-"""Every estimate of how long work takes, in seconds on two cores.
+"""Estimates of how long work takes, in seconds on two cores.
 
 They were fitted once and never time anything, so that each machine refuses the same problems and a seed gives the same
 result everywhere. Expect them to be right within a factor of about 3.
@@ -46,15 +46,25 @@ def evaluation_seconds(beliefs: float, before_last: float, outcomes: int) -> flo
     return _NANOSECOND * (beliefs * (60 + 4 * outcomes) + before_last * 15 * outcomes)
 
 
-# The pieces of an upper bound, each on one core.
+# The pieces of a simulation and of an upper bound, each on one core.
 
 #: What Python adds to each pull of a batch of episodes, whatever its size.
 BATCH_PULL_SECONDS = 1.5e-4
 
 
-def true_means_seconds(row_bytes: int, arms: int, on_grid: bool) -> float:
-    """One draw of every arm's mean payoff."""
-    return _NANOSECOND * (2 * row_bytes if on_grid else 20_000 * arms)
+def grid_means_seconds(row_bytes: int) -> float:
+    """One draw of every arm's mean payoff on a grid."""
+    return _NANOSECOND * 2 * row_bytes
+
+
+def path_means_seconds(arms: int, posterior_seconds: float) -> float:
+    """The same in continuous time, where a path passes all that the posterior does, and its jumps."""
+    return arms * (20_000 * _NANOSECOND + 8 * posterior_seconds)
+
+
+def integrating_seconds(steps: float) -> float:
+    """The moments of a continuous arm, over so many intervals and observations."""
+    return _NANOSECOND * 40 * steps
 
 
 def grid_decision_seconds(outcomes: int, arms: int, window: int = 0) -> float:
@@ -62,9 +72,9 @@ def grid_decision_seconds(outcomes: int, arms: int, window: int = 0) -> float:
     return _NANOSECOND * (150 * arms + 8 * outcomes + 30 * window)
 
 
-def continuous_decision_seconds(horizon: int, arms: int, window: int = 0) -> float:
-    """The same in continuous time."""
-    return _NANOSECOND * (2000 * arms + 30 * horizon + 200 * window)
+def coarse_decision_seconds(arms: int, window: int) -> float:
+    """The same in continuous time, beside the posterior's own cost."""
+    return _NANOSECOND * (1500 * arms + 30 * window)
 
 
 def luck_seconds(outcomes: int, arms: int) -> float:

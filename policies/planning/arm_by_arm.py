@@ -1,28 +1,22 @@
 """The planner's indices for arms that are each valued by what a pull teaches about that arm."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.models.finite import FiniteModel
-from bsbandit_env.models.posterior import COARSE_POINTS, NEWS, SD, Stats
+from bsbandit_env.models.posterior import NEWS, SD
 from bsbandit_env.policies.planning import delay
-from bsbandit_env.policies.planning.changes import (
-    Changes,
-    look_ahead,
-    mean_absolute_change,
-    merge_outcomes,
-    prior_changes,
-)
+from bsbandit_env.policies.planning.changes import Changes, next_change, prior_changes
+from bsbandit_env.policies.planning.coarse import LookAheadGrid
 from bsbandit_env.policies.planning.horizons import abruptness, finality, later_pulls
 from bsbandit_env.policies.planning.index import layered_bonus, one_step_bonus, weight_of
 from bsbandit_env.policies.planning.one_armed import Place, bonus_at, bonus_table, horizon_place, weight_place
 from bsbandit_env.policies.planning.rivals import Candidates, advantage
 from bsbandit_env.problems.problem import Problem
-from bsbandit_env.support.arrays import Floats, Ints
+from bsbandit_env.support.arrays import Bools, Floats, Ints
 from bsbandit_env.support.compiled import inline, kernel
 
 # These were fitted to exact optima, on other problems than those that `bsbandit speed` measures.
@@ -47,13 +41,18 @@ class _Rule(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    """The episodes to decide for. With `choice_only`, a bonus that cannot change the choice is left out."""
+    """The episodes to decide for.
+
+    With `choice_only`, a bonus that cannot change the choice is left out. `untried` says by episode and arm whether the
+    belief is still the prior.
+    """
 
     stats: Any
     clock: Ints
     means: Floats
     moments: Floats
     awaited: Floats
+    untried: Bools
     choice_only: bool
 
 
@@ -101,9 +100,7 @@ def _assess(rule: _Rule, batch: _Batch, changes: Changes, candidates: Candidates
     own = candidates.arms[arm]
     if not own["later"] > 1e-9:
         return 0.0
-    mean = look_ahead(changes, batch.stats, row, arm)
-    step = mean_absolute_change(changes, arm, mean)
-    count = merge_outcomes(changes, arm, mean, 1 / step) if step else 0
+    mean, step, count = next_change(changes, batch.stats, row, arm)
     if count < 2:
         return 0.0
     weight = 1 + rule.dilutions[arm] * (weight_of(changes, batch.stats, row, arm, mean) - 1)
@@ -121,6 +118,25 @@ def _assess(rule: _Rule, batch: _Batch, changes: Changes, candidates: Candidates
         candidates.values[arm, i] = part * changes.values[i]
         candidates.masses[arm, i] = changes.masses[i]
     return bonus  # type: ignore[no-any-return]
+
+
+@inline
+def _assess_once(rule: _Rule, batch: _Batch, changes: Changes, candidates: Candidates, row: int, arm: int) -> float:
+    """`_assess`, or what it found in an earlier episode if the arm is untried in both. Of many arms, most are."""
+    own = candidates.arms[arm]
+    noted = candidates.noted[arm]
+    stamp = 1 + batch.clock[row] if batch.untried[row, arm] else 0
+    if stamp and noted["stamp"] == stamp:
+        own["count"] = noted["count"]
+        own["bonus"] = noted["bonus"]
+        own["level"] = noted["level"]
+    else:
+        noted["found"] = _assess(rule, batch, changes, candidates, row, arm)
+        noted["stamp"] = stamp
+        noted["count"] = own["count"]
+        noted["bonus"] = own["bonus"]
+        noted["level"] = own["level"]
+    return noted["found"]  # type: ignore[no-any-return]
 
 
 @inline
@@ -163,7 +179,7 @@ def _fill_indices(rule: _Rule, batch: _Batch, changes: Changes, candidates: Cand
             matters = challenged if arm == leader else mean + reach * most >= to_beat
             out[row, arm] = mean
             if matters or not batch.choice_only:
-                out[row, arm] += _assess(rule, batch, changes, candidates, row, arm)
+                out[row, arm] += _assess_once(rule, batch, changes, candidates, row, arm)
             if not matters:
                 # An arm that is out of the running has no say in close calls, whether or not it was assessed.
                 _forget(candidates, arm, mean)
@@ -182,13 +198,13 @@ def _dilutions(model: FiniteModel) -> Floats:
 
 
 class ArmByArm:
-    """Each arm's index from its own one-armed problem. Continuous arms get their bonuses from a coarse grid."""
+    """Each arm's index from its own one-armed problem. It may be worked out on a coarse grid."""
 
     def __init__(self, problem: Problem) -> None:
-        self._grid = problem.model.enumerated or problem.model.finite(COARSE_POINTS)
-        outlook = delay.immediate_outlook(problem.n_arms, problem.horizon)
-        if problem.timing:
-            outlook = delay.outlook(self._news, problem.timing, problem.discounts)
+        self._on_a_grid = LookAheadGrid(problem)
+        self._grid = self._on_a_grid.grid
+        self._delays = delay.Delays(self._grid)
+        outlook = self._delays.outlook(problem.timing, problem.discounts)
         later = later_pulls(problem.discounts)
         in_time = np.average(outlook.in_time, axis=1, weights=(problem.model.prior[:, NEWS] > 0) + 1e-300)
         table = bonus_table(1 + later.max())
@@ -202,21 +218,12 @@ class ArmByArm:
             dilutions=_dilutions(self._grid),
         )
 
-    @cached_property
-    def _news(self) -> list[delay.News]:
-        return delay.news_by_arm(self._grid)
-
-    def _on_a_grid(self, beliefs: Beliefs) -> tuple[FiniteModel, Stats]:
-        if beliefs.model.enumerated:
-            return beliefs.model.enumerated, beliefs.stats
-        kept = beliefs.model.on_coarse_grid(beliefs.stats)
-        return kept or (self._grid, Beliefs.having_seen(self._grid, *beliefs.seen()).stats)
-
     def indices(self, beliefs: Beliefs, pending: delay.Pending, choice_only: bool) -> Floats:
         """By episode and arm. With `choice_only` the highest are the same, and others may be left too low."""
         model, stats = self._on_a_grid(beliefs)
-        awaited = delay.awaited_pulls(self._news, pending) if pending.arms.size else np.zeros(beliefs.pulls.shape)
-        batch = _Batch(stats, beliefs.clock, beliefs.mean.copy(), beliefs.ledger.moments, awaited, choice_only)
+        awaited = self._delays.awaited_pulls(pending)
+        untried = (beliefs.pulls == 0) & ~beliefs.closed & model.independent
+        batch = _Batch(stats, beliefs.clock, beliefs.mean.copy(), beliefs.ledger.moments, awaited, untried, choice_only)
         out = np.empty(awaited.shape)
         _fill_indices(self._rule, batch, Changes.of(model), Candidates.of(self._grid.n_arms), out)
         return out

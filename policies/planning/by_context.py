@@ -48,17 +48,15 @@ class ByContext:
     """Each arm's index from a one-armed problem with the moments of its mean payoff for the arriving patient."""
 
     def __init__(self, problem: Problem) -> None:
-        outlook = delay.immediate_outlook(problem.n_arms, problem.horizon)
-        self._news = delay.news_by_arm(context_model(problem.model).baseline)
-        if problem.timing:
-            outlook = delay.outlook(self._news, problem.timing, problem.discounts)
+        self._delays = delay.Delays(context_model(problem.model).baseline)
+        outlook = self._delays.outlook(problem.timing, problem.discounts)
         later = _RELEVANCE * later_pulls(problem.discounts)
         outlook = outlook._replace(in_time=np.minimum(outlook.in_time, 1))
         self._rule = _Rule(bonus_table(1 + later.max()), later, outlook)
 
     def indices(self, beliefs: Beliefs, pending: delay.Pending, choice_only: bool) -> Floats:
         """By episode and arm."""
-        awaited = delay.awaited_pulls(self._news, pending) if pending.arms.size else np.zeros(beliefs.pulls.shape)
+        awaited = self._delays.awaited_pulls(pending)
         bonuses = np.empty(awaited.shape)
         _fill_bonuses(self._rule, beliefs.clock, beliefs.ledger.moments, awaited, bonuses)
         return beliefs.mean + bonuses

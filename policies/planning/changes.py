@@ -55,7 +55,7 @@ def look_ahead(changes: Changes, stats: Any, row: int, arm: int) -> float:
 
 
 @inline
-def mean_absolute_change(changes: Changes, arm: int, mean: float) -> float:
+def _mean_absolute_change(changes: Changes, arm: int, mean: float) -> float:
     """E|D| for the change D in the latest forecast; 0 if that is rounding alone."""
     total = 0.0
     for o in range(changes.widths[arm]):
@@ -72,7 +72,7 @@ def bin_of(size: float) -> int:
 
 
 @subroutine
-def merge_outcomes(changes: Changes, arm: int, mean: float, unit: float) -> int:
+def _merge_outcomes(changes: Changes, arm: int, mean: float, unit: float) -> int:
     """Merge the latest forecast's outcomes by bin, given `unit` = 1 / E|D|. Returns how many `values` that leaves."""
     lowest = _SIDE
     highest = _SIDE
@@ -94,6 +94,14 @@ def merge_outcomes(changes: Changes, arm: int, mean: float, unit: float) -> int:
             changes.bin_sums[own] = 0.0
             count += 1
     return count
+
+
+@inline
+def next_change(changes: Changes, stats: Any, row: int, arm: int) -> tuple[float, float, int]:
+    """Forecast an arm's next outcome, and merge the changes D. Returns its mean, E|D|, and how many `values` D has."""
+    mean = look_ahead(changes, stats, row, arm)
+    step = _mean_absolute_change(changes, arm, mean)
+    return mean, step, _merge_outcomes(changes, arm, mean, 1 / step) if step else 0
 
 
 @kernel

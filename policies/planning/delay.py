@@ -4,6 +4,7 @@ News is measured under the prior, by the change that it makes to an arm's mean. 
 at the same rates.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from bsbandit_env.beliefs.timing import ROUNDING, Timing, ages_at, schedule
 from bsbandit_env.models.finite import FiniteModel
 from bsbandit_env.policies.planning.changes import prior_changes
 from bsbandit_env.support.arrays import Floats, Ints
+from bsbandit_env.support.compiled import kernel
 
+_ROUNDED_UP = 1 + 1e3 * ROUNDING
 _AGES = 64  # the most at which an arm's news is worked out
 _LATER = 4.0  # the pulls for which news is valued, to compare its parts
 _PULLS = 256  # the most for which the outlook is worked out
@@ -34,7 +37,7 @@ class News(NamedTuple):
 
     def entry(self, ages: Floats) -> Ints:
         """The entry for each age, where NaN stands for a patient of whom nothing is seen."""
-        return np.asarray(np.searchsorted(self.ages, np.fmax(ages * (1 + 1e3 * ROUNDING), -1.0), "right"))
+        return np.asarray(np.searchsorted(self.ages, np.fmax(ages * _ROUNDED_UP, -1.0), "right"))
 
 
 def _bonus(chances: Floats, changes: Floats) -> Floats:
@@ -61,12 +64,6 @@ def _news(times: Floats, chances: Floats, changes: Floats) -> News:
     return News(ages, np.append(0.0, arrived), np.append(1.0, np.minimum(awaited / sizes.sum(), 1) ** 2))
 
 
-def news_by_arm(model: FiniteModel) -> list[News]:
-    """Each arm's news."""
-    times = np.split(model.outcomes.times, np.cumsum(model.widths)[:-1])
-    return [_news(own, *forecast) for own, forecast in zip(times, prior_changes(model), strict=True)]
-
-
 class Pending(NamedTuple):
     """Patients with no final outcome, in a row for each episode.
 
@@ -79,14 +76,21 @@ class Pending(NamedTuple):
     ages: Floats
 
 
-def awaited_pulls(news: list[News], pending: Pending) -> Floats:
-    """By episode and arm, how many fresh pulls the pending patients' news is worth."""
-    episodes = len(pending.arms)
-    out = np.empty((episodes, len(news)))
-    for arm, own in enumerate(news):
-        rows, columns = np.nonzero(pending.arms == arm)
-        out[:, arm] = np.bincount(rows, own.awaited[own.entry(pending.ages[rows, columns])], episodes)
-    return out
+@kernel
+def _sum_awaited(ages: Floats, awaited: Floats, pending: Pending, out: Floats) -> None:
+    """Add up `News.awaited` at each patient's `News.entry`. Both tables are by arm, and the ages end in infinity."""
+    for row in range(out.shape[0]):
+        for arm in range(out.shape[1]):
+            # Patients come in order of age, so each one's entry is near that of the one before.
+            entry = 0
+            for i in range(pending.arms.shape[1]):
+                if pending.arms[row, i] == arm:
+                    age = pending.ages[row, i] * _ROUNDED_UP
+                    while entry and not ages[arm, entry - 1] <= age:
+                        entry -= 1
+                    while ages[arm, entry] <= age < np.inf:
+                        entry += 1
+                    out[row, arm] += awaited[arm, entry]
 
 
 class Outlook(NamedTuple):
@@ -110,13 +114,7 @@ def _geometric_counts(most: int, count: int) -> Ints:
     return np.union1d(np.arange(1, min(most, count // 2) + 1), np.round(np.geomspace(1, most, count // 2))).astype(int)
 
 
-def immediate_outlook(arms: int, horizon: int) -> Outlook:
-    """The outlook without accrual: all the news, in time for every later pull."""
-    return Outlook(np.zeros(horizon + 1, np.int64), np.ones((1, arms)), np.ones((1, arms)))
-
-
-def outlook(news: list[News], timing: Timing, discounts: Floats, kept: float = 1.0) -> Outlook:
-    """The outlook of each pull under this calendar, if news keeps this share of its worth from one pull to the next."""
+def _outlook(news: list[News], timing: Timing, discounts: Floats, kept: float) -> Outlook:
     horizon = discounts.size
     entries, readings = schedule(timing, horizon)
     pulls = horizon - _geometric_counts(horizon, _PULLS)[::-1]
@@ -133,6 +131,44 @@ def outlook(news: list[News], timing: Timing, discounts: Floats, kept: float = 1
         parts[:, arm] = (weights * arrived**2).sum(axis=1) / np.maximum(mean, 1e-300)
         in_time[:, arm] = mean / np.maximum(parts[:, arm], 1e-300)
     return Outlook(np.searchsorted(pulls, np.arange(horizon + 1), "right") - 1, parts, in_time)
+
+
+class Delays:
+    """How the news of a model's arms comes in. Nothing is worked out unless patients can be awaited."""
+
+    def __init__(self, model: FiniteModel) -> None:
+        self._model = model
+
+    @cached_property
+    def _by_arm(self) -> list[News]:
+        times = np.split(self._model.outcomes.times, np.cumsum(self._model.widths)[:-1])
+        return [_news(own, *forecast) for own, forecast in zip(times, prior_changes(self._model), strict=True)]
+
+    @cached_property
+    def _tables(self) -> tuple[Floats, Floats]:
+        ages, awaited = np.full((2, self._model.n_arms, _AGES + 1), np.inf)
+        for arm, own in enumerate(self._by_arm):
+            ages[arm, : own.ages.size] = own.ages
+            awaited[arm, : own.awaited.size] = own.awaited
+        return ages, awaited
+
+    def awaited_pulls(self, pending: Pending) -> Floats:
+        """By episode and arm, how many fresh pulls the pending patients' news is worth."""
+        out = np.zeros((len(pending.arms), self._model.n_arms))
+        if pending.arms.size:
+            contiguous = Pending(np.ascontiguousarray(pending.arms), np.ascontiguousarray(pending.ages))
+            _sum_awaited(*self._tables, contiguous, out)
+        return out
+
+    def outlook(self, timing: Timing | None, discounts: Floats, kept: float = 1.0) -> Outlook:
+        """The outlook of each pull, if news keeps this share of its worth from one pull to the next.
+
+        Without a calendar, all the news comes in time for every later pull.
+        """
+        if timing:
+            return _outlook(self._by_arm, timing, discounts, kept)
+        parts, in_time = np.ones((2, 1, self._model.n_arms))
+        return Outlook(np.zeros(discounts.size + 1, np.int64), parts, in_time)
 
 
 def first_to_know(timing: Timing, horizon: int) -> Ints:

@@ -23,7 +23,8 @@ def sample_seconds(problem: Problem) -> float:
     return paying(problem.discounts).size * (problem.n_arms + 3) * step
 
 
-def _begun(problem: Problem, key: Key, size: int) -> Episodes:
+def begun(problem: Problem, key: Key, size: int) -> Episodes:
+    """So many episodes, which `key` selects, at their start."""
     episodes = Episodes(problem, size, None)
     episodes.seed(derive_keys(key, size))
     episodes.restart()
@@ -36,8 +37,8 @@ def full_feedback(policy: Policy, key: Key, size: int) -> Floats:
     The changes do not depend on the actions, so for each arm a batch that pulls it alone holds his posterior of it.
     """
     problem = policy.problem
-    by_arm = [_begun(problem, key, size) for _ in range(problem.n_arms)]
-    played = _begun(problem, key, size)
+    by_arm = [begun(problem, key, size) for _ in range(problem.n_arms)]
+    played = begun(problem, key, size)
     rng = np.random.default_rng(key)
     rows = np.arange(size)
     prior = problem.model.prior[:, MEAN]

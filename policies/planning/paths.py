@@ -13,7 +13,7 @@ import numpy as np
 from bsbandit_env.models.finite import FiniteModel
 from bsbandit_env.models.posterior import NEWS, SD, clear, record, refresh
 from bsbandit_env.policies.planning import one_armed
-from bsbandit_env.policies.planning.changes import Changes, bin_of, look_ahead, mean_absolute_change, merge_outcomes
+from bsbandit_env.policies.planning.changes import Changes, bin_of, next_change
 from bsbandit_env.policies.planning.one_armed import Place, bonus_at, horizon_place, option_at, weight_place
 from bsbandit_env.support.arrays import Bools, Floats, Ints
 from bsbandit_env.support.compiled import inline, kernel
@@ -143,13 +143,11 @@ def _draw_paths(worths: _Worths, sampler: _Sampler, changes: Changes, key: Key, 
             own_key = derive(derive(key, row), arm)
             charge = math.inf
             for n in range(pulls):
-                mean = look_ahead(changes, stats, 0, arm)
-                size = mean_absolute_change(changes, arm, mean)
+                mean, size, count = next_change(changes, stats, 0, arm)
                 unit = 1 / size if size else 0.0
                 tilt = unit if out.tilted[row, 0] == arm and out.tilted[row, 1] == n else 0.0
                 seen = _pick(changes, arm, mean, tilt, uniform_at(own_key, n))
                 change = changes.after[seen] - mean
-                count = merge_outcomes(changes, arm, mean, unit)
                 refresh(stats, 0, arm, sampler.moments)
                 luck = 0.0
                 if count > 1 and sampler.moments[0, arm, NEWS] > 0:

@@ -24,6 +24,8 @@ from bsbandit_env.support.compiled import inline, subroutine
 CANDIDATE = np.dtype(
     [("count", np.int64), *((name, float) for name in ("weight", "awaited", "later", "bonus", "level"))]
 )
+#: What the latest assessment of an arm found. Its stamp is 1 + the pulls made if the arm was untried, and else 0.
+_NOTE = np.dtype([("stamp", np.int64), ("count", np.int64), ("bonus", float), ("level", float), ("found", float)])
 
 # A difference in value is about 1 + this many times `later` as large as the difference in index that it stands for.
 _SLOPE = 0.3
@@ -36,16 +38,19 @@ class Candidates(NamedTuple):
         arms: A `CANDIDATE` for each.
         values: By arm, the changes that the timely part of its next outcome can make to its mean.
         masses: Their chances.
+        noted: By arm, what may serve again in a later episode.
     """
 
     arms: NDArray[np.void]
     values: Floats
     masses: Floats
+    noted: NDArray[np.void]
 
     @classmethod
     def of(cls, n_arms: int) -> "Candidates":
         """Room for so many arms."""
-        return cls(np.zeros(n_arms, CANDIDATE), *np.zeros((2, n_arms, MOST_VALUES)))
+        values, masses = np.zeros((2, n_arms, MOST_VALUES))
+        return cls(np.zeros(n_arms, CANDIDATE), values, masses, np.zeros(n_arms, _NOTE))
 
 
 @inline

@@ -9,6 +9,7 @@ import numpy as np
 from bsbandit_env.models.posterior import PosteriorModel
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.compiled import Threads
+from bsbandit_env.support.progress import progress
 
 FEWEST = 100  # samples from which a standard error is worth stating
 
@@ -43,5 +44,11 @@ def draw_samples(
     """
     count = max(FEWEST, int(count))
     batches = min(count, 2 * math.ceil(count / max(1, batch) / 2))
-    with Threads() as threads:
-        return np.concatenate(threads.run(draw, [(own, count // batches) for own in rng.spawn(batches)]))
+
+    def counted(own: np.random.Generator, size: int) -> Floats:
+        samples = draw(own, size)
+        advance(1)
+        return samples
+
+    with Threads() as threads, progress(None, batches) as advance:
+        return np.concatenate(threads.run(counted, [(own, count // batches) for own in rng.spawn(batches)]))

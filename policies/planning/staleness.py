@@ -23,7 +23,7 @@ from bsbandit_env.models.changing.model import changing_model
 from bsbandit_env.models.posterior import MEAN, NEWS, SD
 from bsbandit_env.policies.planning import delay
 from bsbandit_env.policies.planning.arm_by_arm import left_to_teach
-from bsbandit_env.policies.planning.changes import Changes, look_ahead, mean_absolute_change, merge_outcomes
+from bsbandit_env.policies.planning.changes import Changes, next_change
 from bsbandit_env.policies.planning.horizons import later_pulls
 from bsbandit_env.policies.planning.index import layered_bonus
 from bsbandit_env.policies.planning.one_armed import Place, bonus_table, horizon_place, weight_place
@@ -123,9 +123,7 @@ def _bonus(rule: _Rule, batch: _Batch, changes: Changes, row: int, arm: int, roo
     news = batch.moments[row, arm, NEWS]
     if not (rule.lasting[t] * in_time > 1e-9 and news > 0 and batch.stats.shared.prior[arm, NEWS] > 0):
         return 0.0
-    mean = look_ahead(changes, batch.stats, row, arm)
-    step = mean_absolute_change(changes, arm, mean)
-    count = merge_outcomes(changes, arm, mean, 1 / step) if step else 0
+    _, step, count = next_change(changes, batch.stats, row, arm)
     if count < 2:
         return 0.0
     weight = max(batch.moments[row, arm, SD] ** 2 / news, 1.0)
@@ -162,17 +160,15 @@ class UnderChange:
         kept = (1 - model.change) ** _FADING
         later = later_pulls(problem.discounts)
         lasting = _lasting(later, model.change)
-        self._news = delay.news_by_arm(model.grid)
-        outlook = delay.immediate_outlook(problem.n_arms, problem.horizon)
-        if problem.timing:
-            outlook = delay.outlook(self._news, problem.timing, problem.discounts, kept)
+        self._delays = delay.Delays(model.grid)
+        outlook = self._delays.outlook(problem.timing, problem.discounts, kept)
         table = bonus_table(1 + lasting.max())
         self._rule = _Rule(table, later, lasting, outlook, 2 * model.change / _PATIENCE, kept)
 
     def indices(self, beliefs: Beliefs, pending: delay.Pending, choice_only: bool) -> Floats:
         """By episode and arm."""
         model = changing_model(beliefs.model)
-        awaited = delay.awaited_pulls(self._news, pending) if pending.arms.size else np.zeros(beliefs.pulls.shape)
+        awaited = self._delays.awaited_pulls(pending)
         batch = _Batch(cast(ChangingStats, beliefs.stats), beliefs.clock, beliefs.ledger.moments, awaited)
         out = np.empty(awaited.shape)
         _fill_indices(self._rule, batch, Changes.of(model.grid), np.empty((_LINES, model.components + 1)), out)

@@ -149,7 +149,7 @@ def test_censoring_too_heavy_tailed_to_make_the_mean_payoff_finite_is_refused(la
 
 def test_a_truth_whose_censored_mean_is_infinite_is_refused():
     problem = Problem([priors.dirichlet(stats.expon(), 1)] * 2, [1], censoring=stats.lomax(0.5))
-    with pytest.raises(ValueError, match="truth 1 is infinite"):
+    with pytest.raises(ValueError, match="true arm 1 is infinite"):
         gym.make("BetaStacyBandit-v0", problem=problem, truth=[stats.expon(), stats.lomax(0.4)])
 
 
@@ -170,3 +170,11 @@ def test_arms_with_one_mean_tie_whatever_their_meshes():
     ]
     problem = Problem(arms, [1, 1])
     assert Myopic(problem).probabilities(problem.beliefs())[0] == pytest.approx([1 / 3, 0, 1 / 3, 1 / 3])
+
+
+def test_the_stated_support_stops_at_a_gap_in_the_base():
+    gap = priors.dirichlet({"name": "histogram", "times": [1, 2, 3, 4], "probabilities": [0.5, 0, 0.5]}, 2)
+    model = Problem([gap.update([1.5, 2.5], [False, True]), priors.dirichlet(stats.expon(), 1)], [1], None, 9).model
+    marks, low, high = model.support(0)
+    assert (marks.tolist(), low, high) == ([1, 1.5], 1, 2)
+    assert model.support(1).marks.tolist() == [0, 9]

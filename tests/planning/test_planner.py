@@ -5,9 +5,11 @@ import pytest
 from scipy import optimize, stats
 
 from bsbandit_env import Accrual, Problem, priors
+from bsbandit_env.beliefs.batch import Beliefs
 from bsbandit_env.benchmarks import compare, evaluate
 from bsbandit_env.benchmarks.harness.hard_problems import hard_problem, random_numbers
 from bsbandit_env.policies import Myopic, Planner, ThompsonSampling, solve
+from bsbandit_env.policies.planning import coarse
 from bsbandit_env.policies.planning.horizons import later_pulls
 from tests.cases import as_problem, beliefs_after, random_bandit
 
@@ -206,3 +208,25 @@ def test_beliefs_past_the_horizon_are_refused():
     beliefs = beliefs_after(Problem(COINS, np.ones(5)), [(0, 1, False)] * 3)
     with pytest.raises(ValueError, match="horizon of 2"):
         Planner(Problem(COINS, np.ones(2))).indices(beliefs)
+
+
+def test_an_untried_arm_has_the_same_index_in_a_batch_as_alone():
+    problem = Problem([priors.dirichlet(stats.geom(0.2 + k / 50), 2) for k in range(6)], np.ones(20), follow_up=4)
+    planner = Planner(problem)
+    histories = [[(k % 3, 1 + k % 4), (k % 5, 2)][: 1 + k // 3 % 2] for k in range(12)]
+    alone = [problem.beliefs(history=history) for history in histories]
+    outcomes = problem.model.outcomes
+    counts = np.vstack([problem.model.outcome_counts(one.stats) for one in alone])
+    together = Beliefs.having_seen(problem.model, outcomes, counts)
+    assert planner.indices(together) == pytest.approx(np.vstack([planner.indices(one) for one in alone]), rel=1e-12)
+
+
+def test_a_long_grid_looks_ahead_on_a_coarse_one_with_nearly_the_same_bonuses(monkeypatch):
+    arms = [priors.dirichlet(stats.geom(rate), 3) for rate in (0.005, 0.006)]
+    problem = Problem(arms, np.ones(60), stats.geom(0.001), 400)
+    beliefs = problem.beliefs(history=[(0, 30), (0, 400, True), (1, 250), (1, 90, True), (0, 170)])
+    bonuses = Planner(problem).indices(beliefs) - beliefs.mean
+    monkeypatch.setattr(coarse, "_LONG", 10_000)
+    exact = Planner(problem).indices(beliefs) - beliefs.mean
+    assert bonuses == pytest.approx(exact, rel=0.05)
+    assert not np.array_equal(bonuses, exact)

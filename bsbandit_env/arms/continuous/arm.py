@@ -11,7 +11,7 @@ from bsbandit_env.arms.continuous.mesh import AtNodes
 from bsbandit_env.arms.continuous.paths import path
 from bsbandit_env.arms.process import Centred, Hazards
 from bsbandit_env.distributions.curves import Curve
-from bsbandit_env.distributions.laws import has_moment
+from bsbandit_env.distributions.laws import LONGEST, has_moment
 from bsbandit_env.distributions.study import WHOLE_LIFE, Study
 from bsbandit_env.support.arrays import Bools, Floats
 from bsbandit_env.support.streams import Key
@@ -22,7 +22,6 @@ _UNREACHED = 41.0  # past this no draw ever lands
 _MESH_END = 92.0
 _VARIANCE_CUT = math.log(1e6)  # an infinite variance is replaced by that of the hazards up to here
 
-_LATEST = 1e150  # squares of times must not overflow
 _INSET = 1e-9  # the share of an interval, in from each edge, at which a jump of the strength is looked for
 _TO_INSETS = np.polynomial.polynomial.polyvander([_INSET, 1 - _INSET], moments.TERMS - 1).T
 
@@ -38,7 +37,7 @@ class ContinuousArm(Arm[Centred]):
 
     def admit(self, times: Floats, censored: Bools, rounding: float = 0.0) -> Floats:
         base = self.process.base
-        times, _ = snap(times, self._marks, rounding)
+        times, _ = snap(times, self.marks, rounding)
         impossible = ~censored
         impossible[impossible] = ~(base.log_density(times[impossible]) > -math.inf)
         # A density may be 0 at the very edge of where it has mass.
@@ -51,7 +50,8 @@ class ContinuousArm(Arm[Centred]):
         return times
 
     @cached_property
-    def _marks(self) -> Floats:
+    def marks(self) -> Floats:
+        """The observed times and the ends of the support, onto which `admit` moves a time within rounding."""
         marks = np.union1d(self.observed_times, [self.process.base.low, self.end])
         return np.asarray(marks[np.isfinite(marks)])
 
@@ -154,7 +154,7 @@ class ContinuousArm(Arm[Centred]):
         origin = max(start, base.median)
         with np.errstate(over="ignore"):
             times = origin + origin * 2.0 ** np.arange(-44, 500, 0.5)
-        times = np.append(times[times < _LATEST], max(_LATEST, 2 * origin))
+        times = np.append(times[times < LONGEST], max(LONGEST, 2 * origin))
         at_start, at_origin = np.maximum(base.log_survival(np.array([start, origin])), -1e300)
         least_fall = at_start - at_origin + 0.05  # closer times would only crowd the mesh
         chosen = [np.array([start, origin])]

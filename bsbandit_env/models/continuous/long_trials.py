@@ -18,9 +18,10 @@ from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models import finite, posterior
 from bsbandit_env.models.continuous.kernels import ContinuousStats, drawn_mean, rows_of, sample_of, write_moments
 from bsbandit_env.models.continuous.model import ContinuousModel
-from bsbandit_env.models.grid.kernels import GridStats
+from bsbandit_env.models.grid.kernels import BEFORE, GridStats
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.posterior import COARSE_POINTS, MEAN, NEWS, SD, Setting, Stats
+from bsbandit_env.support import costs
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import implements, inline, subroutine
 from bsbandit_env.support.streams import Key, derive
@@ -76,8 +77,10 @@ def _record(stats: LongStats, row: int, arm: int, time: float, censored: bool, c
 @implements(posterior.amend, LongStats)
 def _amend(stats: LongStats, row: int, arm: int, mark: float, time: float, censored: bool) -> tuple[float, float]:
     """The mark is the time."""
-    coarse_mark = mark if mark < 0 else float(finite.code_of(stats.coarse, arm, mark, True))
-    posterior.amend(stats.coarse, row, arm, coarse_mark, time, censored)
+    code = -1 if mark < 0 else finite.code_of(stats.coarse, arm, mark, True)
+    # Most patients are still pending, and have passed no further point of the grid.
+    if mark < 0 or not (censored and mark <= time <= stats.coarse.tables.points[arm, code >> 1, BEFORE]):
+        posterior.amend(stats.coarse, row, arm, float(code), time, censored)
     stats.changes[row, arm] = _MANY
     return posterior.amend(stats.history, row, arm, mark, time, censored)
 
@@ -162,6 +165,8 @@ class LongModel(ContinuousModel):
         self._blocks = _joined([self._blocks_of(arm) for arm in range(self.n_arms)])
         self._memory_shape = (self.n_arms, int(self._blocks.counts.max()), MEMORY_COLUMNS)
         self.row_bytes += 8 * math.prod(self._memory_shape) + 16 * COARSE_POINTS * self.n_arms
+        if self._blocks.counts.any():
+            self.posterior_seconds = costs.integrating_seconds(2 * self._blocks.counts.max())
 
     def _blocks_of(self, arm: int) -> Blocks:
         intervals = self.meshes.intervals[rows_of(self.meshes, arm)]

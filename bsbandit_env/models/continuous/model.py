@@ -19,7 +19,18 @@ from bsbandit_env.models.continuous.coarsen import Coarsener
 from bsbandit_env.models.continuous.kernels import ContinuousStats, Meshes, rows_of
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.grid.tabulation import Grid, arm_hazards
-from bsbandit_env.models.posterior import MEAN, NEWS, SD, Candidates, PosteriorModel, Setting, Stats, admit_by_arm
+from bsbandit_env.models.posterior import (
+    MEAN,
+    NEWS,
+    SD,
+    Candidates,
+    PosteriorModel,
+    Setting,
+    Stats,
+    Support,
+    admit_by_arm,
+)
+from bsbandit_env.support import costs
 from bsbandit_env.support.arrays import Floats, Ints
 
 _FEWEST_POINTS = 16
@@ -115,6 +126,7 @@ class ContinuousModel(PosteriorModel):
         self.longest_by_arm = np.array([one.longest for one in meshes])
         self.longest = min(float(self.longest_by_arm.max()), max(study.limit for study in setting.studies))
         self.reach = min(one.reach for one in meshes)
+        self.posterior_seconds = costs.integrating_seconds(len(intervals) / self.n_arms / 2 + self.horizon / 4)
         #: How many of an arm's lifetimes a true path gives in one pass, at most.
         self.batch = 2 ** int(np.clip(math.log2(min(2 * self.horizon - 1, _HELD_LIFETIMES / self.n_arms)), 2, 8))
         self.row_bytes = 9 * self.horizon + (72 + 8 * self.batch) * self.n_arms + 32 * self.batch
@@ -136,6 +148,19 @@ class ContinuousModel(PosteriorModel):
 
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         return admit_by_arm(self.arms, outcomes, rounding)
+
+    def support(self, arm: int) -> Support:
+        own, study = self._pairs[arm]
+        if isinstance(own, DiscreteArm):
+            return Support(self.candidates(arm, censored=False).times)
+        assert isinstance(own, ContinuousArm)
+        low = own.process.base.low
+        intervals = self.meshes.intervals[rows_of(self.meshes, arm)]
+        # It is stated up to the first gap. The mesh's last row has no hazard rate either.
+        empty = (intervals[:, moments.TOP_RATE] <= 0) & (intervals[:, moments.RIGHT] > low)
+        high = min(float(intervals[np.argmax(empty), moments.LEFT]), self.reach)
+        marks = np.union1d(own.marks, [study.last_seen])
+        return Support(marks[(marks >= low) & (marks < high)], low, high)
 
     def covering(self, time: float) -> "ContinuousModel":
         return self if time <= self.reach else type(self)(self.arms, self.setting, time)
