@@ -23,7 +23,8 @@ def command(
     ] = False,
 ) -> None:
     """Compare policies on the same simulated episodes."""
-    from bsbandit_env.benchmarks.comparison.run import compare, default_episodes
+    from bsbandit_env.benchmarks.comparison.effort import default_episodes
+    from bsbandit_env.benchmarks.comparison.run import compare
     from bsbandit_env.policies import Agent, Policy
     from bsbandit_env.problems.problem import Problem
 

@@ -39,7 +39,7 @@ class Setting(TimingOptions, ColumnOptions):
     policy: Annotated[list[str] | None, option("A policy's name, or module:Class; repeatable.", "NAME")] = None
     horizon: Horizon = None
     episodes: Annotated[
-        int | None, option("For each policy. By default 10,000 in a design; else 100,000, or down to 2,000 if long.")
+        int | None, option("For each policy. By default 10,000 in a design; else 100,000, or fewer if slow.")
     ] = None
     seed: Seed = 0
     out: Annotated[

@@ -38,7 +38,8 @@ class Background(NamedTuple):
 
 def has_break_evens(problem: Problem) -> bool:
     """Whether there are two arms, and a second patient who is allocated on the first one's outcome."""
-    return problem.n_arms == 2 and problem.horizon > 1 and problem.accrual is None and problem.contexts is None
+    plain = problem.accrual is None and problem.contexts is None and not problem.arms.components
+    return plain and problem.n_arms == 2 and problem.horizon > 1
 
 
 def _break_evens(problem: Problem, solved: bool) -> BreakEvens | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Job:
         bracket: The same where it does not.
         examiner: Under fixed true arms.
         baseline: The place among the policies of the bracket's planner, or of the examiner's equal randomisation.
-        on_played: Called with a block's size whenever a policy has played it. It cannot go to a cluster.
+        on_played: Called with the episodes, or parts of them, just played by a policy. It cannot go to a cluster.
     """
 
     problem: Problem
@@ -39,6 +40,10 @@ class Job:
     baseline: int
     on_played: Callable[[float], None] | None = None
 
+    def _report(self, episodes: float) -> None:
+        if self.on_played:
+            self.on_played(episodes)
+
     def __call__(self, start: int, size: int) -> dict[str, Any]:
         """Play episodes `start` to `start + size - 1` with every policy, and return tallies that add up over blocks."""
         examiner = self.examiner
@@ -46,15 +51,16 @@ class Job:
         totals = []
         findings = []
         strata = []
+        # An examiner plays each episode again, under the null.
+        playing = 0.5 if examiner else 1.0
         for place, policy in enumerate(self.policies):
-            trace = block.play(policy, self.optimum)
+            trace = block.play(policy, self.optimum, partial(self._report, playing * size / self.problem.horizon))
             totals.append(sum_up(block, trace))
             if self.problem.contexts is not None:
                 strata.append(sum_by_stratum(block, trace, self.problem.contexts.strata))
             if examiner:
                 findings.append(examiner.examine(block, trace, policy, place))
-            if self.on_played:
-                self.on_played(size)
+            self._report((1 - playing) * size)
         figures = np.array([one.by_episode for one in totals])
         # On average two policies' gaps, and their regrets, differ by just what their payoffs do, with far less noise.
         loss = figures[:, GAP if self.optimum else REGRET]

@@ -1,13 +1,14 @@
 """Comparing policies by simulation, on common random numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from bsbandit_env.benchmarks.comparison.effort import USUAL_POLICIES, Stages, episodes_for
 from bsbandit_env.benchmarks.comparison.job import Job
 from bsbandit_env.benchmarks.comparison.operating import Examiner
 from bsbandit_env.benchmarks.comparison.result import Comparison
@@ -30,39 +31,9 @@ from bsbandit_env.simulation.episodes import Truth, fixed_truth
 from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import whole
 
-FEWEST_EPISODES = 2_000  # by default; they tell an error rate of 5% to within 1%
-_MOST_EPISODES = 100_000
-_USUAL_WORK = 2_400_000  # pulls times arms
 # Limits on `evaluate`'s estimate, which is for a policy that reaches every belief. A greedy one reaches few of them.
 _CHEAP_SECONDS = 0.25
 _GREEDY_SECONDS = 8.0
-
-
-def _episodes_for(problem: Problem, tails: Tails) -> int:
-    work = problem.horizon * problem.n_arms * max(1, problem.model.points_for(1e-6) // 24)
-    count = min(max(_USUAL_WORK // work, FEWEST_EPISODES), _MOST_EPISODES)
-    unit: int = 10 ** int(math.log10(count))
-    count = count // unit * unit
-    longer = (min(factor * count, _MOST_EPISODES) for factor in (1, 2, 5, 10))
-    return next((episodes for episodes in longer if tails.allow_intervals(episodes)), count)
-
-
-def default_episodes(problem: Problem, truth: Truth = None) -> int:
-    """The number of episodes that `compare` plays unless it is told.
-
-    Args:
-        problem: The problem.
-        truth: Its fixed true arms, if any.
-
-    Returns:
-        100,000 for a short problem. For a larger one, a round number that takes about as long, but at least 2,000, and
-        up to ten times more if skewed payoffs need that for their intervals.
-
-    Example:
-        >>> default_episodes(Problem.named("trial")), default_episodes(Problem.named("bernoulli", 5000))
-        (100000, 2000)
-    """
-    return _episodes_for(problem, Tails(problem, fixed_truth(problem, truth)))
 
 
 def data_notes(problem: Problem, truth: object) -> tuple[str, ...]:
@@ -91,6 +62,16 @@ def checked_policies(problem: Problem, policies: Mapping[str, Policy]) -> dict[s
     return dict(policies)
 
 
+def _lined_up(
+    problem: Problem, policies: Mapping[str, Policy] | Sequence[str] | None, control: int
+) -> dict[str, Policy]:
+    if policies is None:
+        return lineup(problem)
+    if policies and isinstance(policies, list | tuple) and all(isinstance(name, str) for name in policies):
+        return checked_policies(problem, lineup(problem, policies, control=control))
+    return checked_policies(problem, cast(Mapping[str, Policy], policies))
+
+
 def _with_baseline(policies: dict[str, Policy], name: str, baseline: Policy) -> tuple[dict[str, Policy], int]:
     """The policies, followed by the baseline unless it is among them, and its place."""
     for place, policy in enumerate(policies.values()):
@@ -114,6 +95,15 @@ def _exact_value(problem: Problem, policy: Policy, optimum: Optimum | None) -> t
             return math.nan, math.nan
         # Probabilities that were themselves drawn at random give no exact value.
         return (found.value, found.error) if rng.bit_generator.state == before else (math.nan, math.nan)
+
+
+def _exact_values(problem: Problem, policies: list[Policy], optimum: Optimum | None) -> list[tuple[float, float]]:
+    found = []
+    with bars.progress("Summing exact values", len(policies)) as work:
+        for policy in policies:
+            with work.part(1):
+                found.append(_exact_value(problem, policy, optimum))
+    return found
 
 
 def _differences(names: list[str], shown: int, pairs: Moments) -> pd.DataFrame:
@@ -147,10 +137,10 @@ def _strata(problem: Problem, names: list[str], shown: int, totals: dict[str, An
     return table.iloc[: len(table) * shown // len(names)]
 
 
-def _play(job: Job, episodes: int, workers: int | None, client: Any, progress: bool) -> dict[str, Any]:
+def _play(job: Job, episodes: int, workers: int | None, client: Any) -> dict[str, Any]:
     """The sum of every block's tallies."""
     totals: dict[str, Any] = {}
-    with bars.progress(f"Playing {episodes:,} episodes", episodes * len(job.policies), progress) as advance:
+    with bars.progress(f"Playing {episodes:,} episodes", episodes * len(job.policies)) as advance:
         # A cluster's workers cannot call back, so there a block counts once it is whole.
         work = replace(job, on_played=advance) if client is None else job
         for tallies in in_order(work, spans(job.problem, episodes), workers, client):
@@ -173,7 +163,7 @@ def _withhold_intervals(result: Comparison) -> None:
 
 def compare(
     problem: ProblemLike,
-    policies: Mapping[str, Policy] | None = None,
+    policies: Mapping[str, Policy] | Sequence[str] | None = None,
     episodes: int | None = None,
     seed: int = 0,
     truth: Truth = None,
@@ -191,8 +181,8 @@ def compare(
 
     Args:
         problem: A `Problem`, or anything that `Problem.load` takes.
-        policies: A dict from names to policies; by default the usual ones that suit the problem.
-        episodes: For each policy; by default 100,000, or as few as 2,000 for a long problem.
+        policies: A dict from names to policies, or a list of names; by default the usual ones that suit the problem.
+        episodes: For each policy; by default 100,000, or fewer where an episode is slow.
         seed: It supplies the true arms, the outcomes and every policy's randomness.
         truth: Fixed true arms instead of arms drawn from the priors: a distribution for each, a trial's data, or a
             dict from the numbers of patients to the arms from then on. There is then no gap, and the result has
@@ -205,7 +195,7 @@ def compare(
             without one, a calibrated log-rank test of each arm against control when all follow-up has ended.
         workers: Threads on this machine; by default one for each core.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to run on instead.
-        progress: Whether long work says how long it will take, and shows its progress.
+        progress: Whether long work shows a progress bar.
 
     Returns:
         The tables, which print as a summary and save as a report.
@@ -224,14 +214,18 @@ def compare(
     problem = Problem.load(source)
     seed = whole("seed", seed, 0)
     protocol = protocol_for(source, protocol, alpha=alpha, control=control)
-    control_of(problem, protocol.control)
+    control = control_of(problem, protocol.control)
     fixed = fixed_truth(problem, truth)
     tails = Tails(problem, fixed)
-    episodes = _episodes_for(problem, tails) if episodes is None else whole("episodes", episodes, 2)
-    given = checked_policies(problem, lineup(problem) if policies is None else policies)
-    with connected(workers, scheduler) as client:
-        optimum = reference_for(problem) if gaps and not fixed else None
-        bracket = bracket_for(problem, seed, episodes) if gaps and not fixed and not optimum else None
+    episodes = episodes_for(problem, tails) if episodes is None else whole("episodes", episodes, 2)
+    count = len(policies) if policies and isinstance(policies, Mapping | list | tuple) else USUAL_POLICIES
+    stages = Stages.of(problem, episodes, count, gaps=gaps, fixed=fixed is not None)
+    with connected(workers, scheduler) as client, bars.progress(None, sum(stages), progress) as work:
+        with work.part(stages.solving):
+            given = _lined_up(problem, policies, control)
+            optimum = reference_for(problem) if gaps and not fixed else None
+        with work.part(stages.bounding):
+            bracket = bracket_for(problem, seed, episodes) if gaps and not fixed and not optimum else None
         examiner = Examiner(Plan(problem, protocol), fixed) if fixed else None
         played = given
         baseline = 0
@@ -239,15 +233,18 @@ def compare(
             played, baseline = _with_baseline(given, "planner", bracket.planner)
         elif examiner:
             played, baseline = _with_baseline(given, "equal-randomisation", EqualRandomisation(problem))
-            examiner.calibrate(Simulator(seed, workers, client, progress), list(played.values()), episodes)
+            with work.part(stages.calibrating):
+                examiner.calibrate(Simulator(seed, workers, client, progress), list(played.values()), episodes)
         job = Job(problem, list(played.values()), seed, optimum, bracket, examiner, baseline)
-        totals = _play(job, episodes, workers, client, progress)
+        with work.part(stages.playing):
+            totals = _play(job, episodes, workers, client)
+        summed = _exact_values(problem, list(given.values()), optimum) if exact and not fixed else None
 
     names = list(played)
     shown = len(given)
     table = _table(job, names, totals).iloc[:shown].copy()
-    if exact and not fixed:
-        table[["exact", "exact_error"]] = [_exact_value(problem, policy, optimum) for policy in given.values()]
+    if summed:
+        table[["exact", "exact_error"]] = summed
     over_time, allocation = courses(problem, names[:shown], totals["stretches"][:shown], episodes)
     result = Comparison(
         problem=problem,

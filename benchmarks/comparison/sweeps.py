@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from bsbandit_env.benchmarks.comparison import sections
+from bsbandit_env.benchmarks.comparison.effort import USUAL_POLICIES, Stages, usual_episodes
 from bsbandit_env.benchmarks.comparison.run import compare, data_notes
 from bsbandit_env.benchmarks.harness.workers import connected
 from bsbandit_env.benchmarks.protocols.files import protocol_for
@@ -25,6 +26,7 @@ from bsbandit_env.policies.registry import lineup
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.simulation.episodes import Truth, fixed_truth
 from bsbandit_env.support.arrays import nonnegative, positive, probability, whole
+from bsbandit_env.support.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -210,6 +212,13 @@ class Sweep(Reportable):
         return dict(strict_json(data))
 
 
+def _stages(problem: Problem, fixed: bool, options: Mapping[str, Any]) -> Stages:
+    """Those of a comparison with these options."""
+    episodes = options.get("episodes")
+    episodes = usual_episodes(problem) if episodes is None else whole("episodes", episodes, 2)
+    return Stages.of(problem, episodes, USUAL_POLICIES, gaps=options.get("gaps", True), fixed=fixed)
+
+
 def sweep(
     problem: ProblemLike,
     over: str,
@@ -277,12 +286,18 @@ def sweep(
     frames = {}
     rules: dict[str, str] = {}
     remarks: dict[str, None] = {}
-    with connected(workers, scheduler) as client:
+    seconds = {value: _stages(own, fixed is not None, options) for value, own in problems.items()}
+    showing = progress(f"Sweeping over the {over}", sum(map(sum, seconds.values())), options.get("progress", True))
+    with connected(workers, scheduler) as client, showing as work:
         options |= {"truth": fixed.restated() if fixed else None, "workers": workers, "scheduler": client}
         # The largest first: if a policy refuses it, no work is lost.
         for value in reversed(points):
             own = problems[value]
-            result = compare(own, build(own), protocol=protocol.resized(base.horizon, own.horizon), **options)
+            # Building the policies may solve the problem.
+            with work.part(seconds[value].solving):
+                built = build(own)
+            with work.part(sum(seconds[value]) - seconds[value].solving):
+                result = compare(own, built, protocol=protocol.resized(base.horizon, own.horizon), **options)
             optimum = {name: getattr(result, name) for name in ("optimum", "optimum_error")}
             frame = result.to_frame().set_index("policy").assign(episodes=result.episodes, **optimum)
             frames[value] = frame.astype(dict.fromkeys(optimum, float))
@@ -291,7 +306,7 @@ def sweep(
             seed = result.seed
             about = sections.truth_parts(result, result.operating) if result.operating else []
             # Its policies may hold gigabytes of the solver's tables.
-            del result
+            del result, built
     if about and over == "censoring" and base.payoff == "observed":
         about.insert(1, f"Those mean payoffs are at the censoring rate {points[0]:g}; they change with the rate.")
     table = pd.concat({value: frames[value] for value in points}, names=[over])

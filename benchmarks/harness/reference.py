@@ -84,6 +84,11 @@ class Bracket:
 _shared_bracket = lru_cache(maxsize=16)(Bracket)
 
 
+def bracket_effort(episodes: int) -> float:
+    """The effort at which the bound is about as precise as that many episodes call for."""
+    return min(1.0, episodes / _FULL_EFFORT_EPISODES)
+
+
 def bracket_for(problem: Problem, seed: int = 0, episodes: int = 100_000) -> Bracket:
-    """The bracket to use where `reference_for` gives None, about as precise as that many episodes call for."""
-    return _shared_bracket(problem, seed, min(1.0, episodes / _FULL_EFFORT_EPISODES))
+    """The bracket to use where `reference_for` gives None, beside so many episodes."""
+    return _shared_bracket(problem, seed, bracket_effort(episodes))

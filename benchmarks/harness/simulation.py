@@ -6,7 +6,7 @@ and the block alone.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -143,13 +143,15 @@ class Block:
         self._episodes.seed(self._streams)
         self._episodes.restart()
 
-    def play(self, policy: Policy, optimum: Optimum | None) -> Trace:
-        """Play the episodes from their start. With an optimum, each action's loss is noted."""
+    def play(self, policy: Policy, optimum: Optimum | None, on_step: Callable[[], None] | None = None) -> Trace:
+        """Play the episodes from their start, and call `on_step` after each pull. An optimum gives each one's loss."""
         self._restart()
         with lending(policy, policy_rng(self.seed, self.start)) as rng:
-            return self._play(policy, optimum, rng)
+            return self._play(policy, optimum, rng, on_step)
 
-    def _play(self, policy: Policy, optimum: Optimum | None, rng: np.random.Generator) -> Trace:
+    def _play(
+        self, policy: Policy, optimum: Optimum | None, rng: np.random.Generator, on_step: Callable[[], None] | None
+    ) -> Trace:
         episodes = self._episodes
         rewards = np.empty((self.problem.horizon, self.size))
         losses = None if optimum is None else np.empty(rewards.shape)
@@ -157,6 +159,8 @@ class Block:
             if optimum is not None and losses is not None:
                 losses[t] = optimum.losses(episodes.beliefs, arms)
             rewards[t] = episodes.step(arms).rewards
+            if on_step:
+                on_step()
         return self._trace(rewards, losses)
 
     def _trace(self, rewards: Floats, losses: Floats | None) -> Trace:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from stable_baselines3.common.callbacks import BaseCallback
 
-from bsbandit_env.benchmarks.comparison.run import default_episodes
+from bsbandit_env.benchmarks.comparison.effort import default_episodes
 from bsbandit_env.benchmarks.rl.scoring import Score, score
 from bsbandit_env.policies.agents.agent import Agent
 from bsbandit_env.support.arrays import whole

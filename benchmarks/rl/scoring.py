@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from bsbandit_env.benchmarks.comparison.run import compare, default_episodes
+from bsbandit_env.benchmarks.comparison.effort import default_episodes
+from bsbandit_env.benchmarks.comparison.run import compare
 from bsbandit_env.benchmarks.harness.evaluation import evaluate
 from bsbandit_env.benchmarks.harness.reference import Optimum, reference_for
 from bsbandit_env.benchmarks.report.outline import NO_INTERVAL, Z95

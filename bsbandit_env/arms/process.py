@@ -83,6 +83,8 @@ class Precision:
         if not len(source):
             raise ValueError(f"{name} is an empty table; give at least one value")
         self.values = np.array([positive(name, value) for value in source])
+        if self.values.max() > 1e300:
+            raise ValueError(f"{name} reaches {self.values.max():g}; keep it below 1e300")
 
     @property
     def constant(self) -> float | None:

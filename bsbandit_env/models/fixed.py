@@ -39,7 +39,7 @@ def _true_mean(world: FixedWorld, row: int, arm: int, key: Key) -> float:
 def _as_distribution(source: Any, arm: int) -> Curve | Law:
     if isinstance(source, Curve | Law):
         return source
-    role = f"truth {arm}"
+    role = f"true arm {arm}"
     if isinstance(source, Real):
         source = stats.bernoulli(probability(role, source))
     return Law(source, role)
@@ -85,7 +85,9 @@ class FixedTruth(truth.TruthModel):
         self.means = np.array([study.mean_payoff(law) for law, study in zip(self.arms, studies, strict=True)])
         if not np.isfinite(self.means).all():
             arm = np.argmin(np.isfinite(self.means))
-            raise ValueError(f"the mean payoff of truth {arm} is infinite; set follow_up, with the payoff 'restricted'")
+            raise ValueError(
+                f"the mean payoff of true arm {arm} is infinite; set follow_up, with the payoff 'restricted'"
+            )
 
         curves = [study.tabulate(law) for law, study in zip(self.arms, studies, strict=True)]
         laws = quantiles(curves)
@@ -154,6 +156,6 @@ def _fit_to_support(segments: Floats, arm: int, model: PosteriorModel) -> Outcom
     try:
         admitted = model.admit(events, 0.0)
     except ValueError as error:
-        raise ValueError(f"truth {arm} lies outside its prior's support: {error}") from None
+        raise ValueError(f"true arm {arm} lies outside its prior's support: {error}") from None
     start[visible & is_atom] = admitted[is_atom[visible]]
     return events._replace(times=admitted)

@@ -53,7 +53,7 @@ def test_mixes_that_have_no_meaning_are_refused():
         ({0: [0.1, 0.2], 2.5: [0.3, 0.2]}, "the key 2.5"),
         ({"name": "geom"}, "the key 'name'; give a list"),
         ({0: [0.1, 0.2], 2: [0.3]}, "from patient 2, truth has 1 distributions"),
-        ({0: [0.1, 0.2], 2: [0.3, 1.2]}, "from patient 2, truth 1 is 1.2"),
+        ({0: [0.1, 0.2], 2: [0.3, 1.2]}, "from patient 2, true arm 1 is 1.2"),
     ],
 )
 def test_a_bad_schedule_is_named(truth, message):

@@ -44,7 +44,7 @@ def test_either_arm_and_flag_against_trying_every_time(better, history):
 def test_tables_that_were_not_kept_still_give_the_second_pull(monkeypatch):
     problem = Problem.named("trial", horizon=7).replace(follow_up=4)
     expected = solve(problem.after([Pull(1, 2)])).q()
-    monkeypatch.setattr("bsbandit_env.policies.exact.solution._SMALL_BYTES", 0)
+    monkeypatch.setattr("bsbandit_env.policies.exact.refinement._SMALL_BYTES", 0)
     monkeypatch.setattr(Problem, "after", None)
     assert solve(problem).q([Pull(1, 2)]) == pytest.approx(expected, abs=1e-12)
 

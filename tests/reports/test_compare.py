@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bsbandit_env import Problem, priors
-from bsbandit_env.benchmarks import compare
+from bsbandit_env import Accrual, Problem, priors
+from bsbandit_env.benchmarks import compare, evaluate
 from bsbandit_env.benchmarks.comparison.bands import survival_bands
-from bsbandit_env.benchmarks.comparison.run import default_episodes
+from bsbandit_env.benchmarks.comparison.effort import default_episodes
 from bsbandit_env.benchmarks.harness.moments import Moments
 from bsbandit_env.benchmarks.harness.reference import Bracket
 from bsbandit_env.policies import Agent, Guarded, Myopic, Planner, Policy, ThompsonSampling, best
@@ -195,7 +195,7 @@ def test_moments_add_up_and_leave_out_nan():
 
 def test_long_problems_get_fewer_episodes_but_enough_for_an_interval():
     problems = Problem.named("trial"), Problem.named("long-trial"), Problem.named("bernoulli", 100_000)
-    assert list(map(default_episodes, problems)) == [100_000, 10_000, 2_000]
+    assert list(map(default_episodes, problems)) == [100_000, 10_000, 400]
     rare = Problem.named("bernoulli", 600)
     assert [default_episodes(rare, [chance] * 2) for chance in (0.1, 1e-5)] == [2_000, 10_000]
 
@@ -217,3 +217,16 @@ def test_long_problems_get_fewer_episodes_but_enough_for_an_interval():
 def test_bad_arguments_are_named(short, change, message):
     with pytest.raises(ValueError, match=message):
         compare(short, **{"policies": {"myopic": Myopic(short)}, "episodes": 10} | change)
+
+
+def test_fewer_episodes_are_played_by_default_where_each_is_slow():
+    arms = [priors.dirichlet(stats.weibull_min(1.2, scale=2000), 300)] * 2
+    problem = Problem(arms, np.ones(2000), follow_up=1826, payoff="restricted")
+    assert 100 <= default_episodes(problem.replace(accrual=Accrual(1))) < default_episodes(problem) <= 2000
+
+
+def test_policies_may_be_named():
+    problem = Problem.named("trial", 3)
+    by_name = compare(problem, ["myopic"], 50, exact=True).table
+    assert by_name.equals(compare(problem, {"myopic": Myopic(problem)}, 50, exact=True).table)
+    assert evaluate(problem, "myopic").value == by_name.loc["myopic", "exact"]
