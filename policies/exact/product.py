@@ -176,29 +176,47 @@ def _within_row(levels: Levels, pull: _Pull, means: Floats, later: Floats, out: 
 
 
 @inline
-def _two_outcomes(
-    levels: Levels, pull: _Pull, means: Floats, later: Floats, out: Floats, shape: tuple[int, int, int]
-) -> None:
-    """Q for an arm whose two children are neighbours. Rows are short here, so they are indexed and not sliced."""
-    before, size, behind = shape
-    chances = levels.chances[1, pull.start :]
-    for a in range(before):
-        if behind == 1:
-            to = natural(a * size)
-            first = natural(a * (size + 1))
-            for i in range(size):
-                q = pull.discount * means[i] + later[first + i] + chances[i] * (later[first + i + 1] - later[first + i])
-                out[to + i] = max(out[to + i], q) if pull.has_rival else q
-            continue
-        for i in range(size):
-            paid = pull.discount * means[i]
-            chance = chances[i]
-            to = natural((a * size + i) * behind)
-            first = natural((a * (size + 1) + i) * behind)
-            second = natural(first + behind)
-            for b in range(behind):
-                q = paid + later[first + b] + chance * (later[second + b] - later[first + b])
-                out[to + b] = max(out[to + b], q) if pull.has_rival else q
+def _binary_arm(index: Index, levels: Levels, pulls: Ints, arm: int, part: Part) -> tuple[Floats, Floats, Floats]:
+    """The means and second outcomes' chances of an arm's beliefs, and the values from the block that it leads to."""
+    means = levels.means[levels.mean_starts[arm, pulls[arm]] :]
+    chances = levels.chances[1, levels.starts[arm, pulls[arm]] :]
+    return means, chances, part.later[next_block(index, part.depth, pulls, arm) :]
+
+
+@inline
+def _between(later: Floats, first: int, second: int, chance: float) -> float:
+    return later[first] + chance * (later[second] - later[first])  # type: ignore[no-any-return]
+
+
+@summing_kernel
+def _earlier_binary_pull(index: Index, levels: Levels, pulls: Ints, discount: float, part: Part) -> None:
+    """`_earlier_pull` where every arm has two outcomes, whose beliefs are neighbours.
+
+    The last two arms share one pass. Rows are short here, so they are indexed and not sliced.
+    """
+    last = pulls.size - 1
+    for block in range(part.first, part.end):
+        unrank(index, block, part.depth, pulls, pulls.size)
+        out = part.values[block_start(index, part.depth, block) :]
+        last_means, last_chances, last_later = _binary_arm(index, levels, pulls, last, part)
+        for arm in range(last - 1, -1, -1):
+            before, size, behind = axes(index, pulls, arm)
+            means, chances, later = _binary_arm(index, levels, pulls, arm, part)
+            for a in range(before):
+                for i in range(size):
+                    paid = discount * means[i]
+                    chance = chances[i]
+                    to = natural((a * size + i) * behind)
+                    first = natural((a * (size + 1) + i) * behind)
+                    second = natural(first + behind)
+                    if arm < last - 1:
+                        for b in range(behind):
+                            out[to + b] = max(out[to + b], paid + _between(later, first + b, second + b, chance))
+                        continue
+                    own = natural((a * size + i) * (behind + 1))
+                    for b in range(behind):
+                        rival = discount * last_means[b] + _between(last_later, own + b, own + b + 1, last_chances[b])
+                        out[to + b] = max(rival, paid + _between(later, first + b, second + b, chance))
 
 
 @summing_kernel
@@ -212,9 +230,6 @@ def _earlier_pull(index: Index, levels: Levels, pulls: Ints, strip: Floats, disc
             pull = _Pull(levels.starts[arm, pulls[arm]], index.widths[arm], discount, arm > 0)
             means = levels.means[levels.mean_starts[arm, pulls[arm]] :]
             later = part.later[next_block(index, part.depth, pulls, arm) :]
-            if pull.outcomes == 2:
-                _two_outcomes(levels, pull, means, later, out, (before, size, behind))
-                continue
             later_size = level_size(index, arm, pulls[arm] + 1)
             for a in range(before):
                 later_plane = later[a * later_size * behind :]
@@ -267,6 +282,9 @@ class ProductSteps:
         """Write some blocks of a layer."""
         lattice = self.lattice
         scratch = lattice.scratch()
+        if part.depth < lattice.depth and (lattice.model.widths == 2).all():
+            _earlier_binary_pull(lattice.index, self.levels, scratch.pulls, self.discounts[part.depth], part)
+            return
         if part.depth < lattice.depth:
             _earlier_pull(lattice.index, self.levels, scratch.pulls, np.empty(_STRIP), self.discounts[part.depth], part)
             return
