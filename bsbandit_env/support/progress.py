@@ -101,8 +101,8 @@ def _draw_bars(outermost: Work, finished: threading.Event) -> None:
                 bars.remove_task(tasks.pop(work))
             for work in due:
                 if work not in tasks:
-                    tasks[work] = bars.add_task(escape(plain(work.title)), total=1.0)
-                bars.update(tasks[work], completed=work.share)
+                    tasks[work] = bars.add_task(escape(plain(work.title)), total=1.0, visible=False)
+                bars.update(tasks[work], completed=work.share, visible=True)
             bars.refresh()
 
 

@@ -12,6 +12,7 @@ from bsbandit_env.support.arrays import Ints
 from bsbandit_env.support.compiled import kernel
 
 _LONG = 300  # outcomes of an arm
+_POINTS = 64  # of the grid that stands for a long one
 
 
 @kernel
@@ -50,7 +51,7 @@ class LookAheadGrid:
         self._coarsened = bool(own and own.independent and own.widths.max() > _LONG and own.horizon >= LONG_HORIZON)
         if self._coarsened:
             model = ContinuousModel(problem.arms, model.setting)
-        self.grid = model.enumerated or model.finite(COARSE_POINTS)
+        self.grid = model.enumerated or model.finite(_POINTS if self._coarsened else COARSE_POINTS)
 
     def __call__(self, beliefs: Beliefs) -> tuple[FiniteModel, Stats]:
         """A grid, and the beliefs' stats on it."""
