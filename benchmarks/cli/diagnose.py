@@ -49,6 +49,7 @@ def command(
     from bsbandit_env.benchmarks.report.formats import records
     from bsbandit_env.benchmarks.report.wording import timing_data
     from bsbandit_env.benchmarks.rl import diagnose, score
+    from bsbandit_env.benchmarks.rl.tracks import track_of
     from bsbandit_env.policies import Agent
 
     require_writable(plot, PICTURES)
@@ -62,20 +63,22 @@ def command(
     problem = agent.problem
     errors = diagnose(problem, agent, episodes, seed)
     gap = score(problem, agent, episodes, seed)
+    track = None if agent.shaped is None else track_of(agent)
     if plot:
         errors.plot(plot)
     if as_json:
         tables = {"steps": records(errors.steps), "break_evens": records(errors.break_evens)}
-        about = {"timing": timing_data(problem), "greedy": not sample, "trained_on": agent.trained_on}
+        about = {"timing": timing_data(problem), "greedy": not sample, "trained_on": agent.trained_on, "track": track}
         print_json({**about, **gap.to_dict(), **tables})
         return
     print(heading(problem))
     if agent.trained_on:
         print(f"The agent was trained on another problem ({plain(agent.trained_on)}).")
+    print(f"Track: {track or 'not known, since the archive does not say whether rewards were shaped'}.")
     print(f"{'Sampling' if sample else 'Greedy'} agent's gap: {gap}\n")
     _show_steps(errors)
     if len(errors.break_evens):
-        print("\nThe worst first observation after which it stays with the arm:")
+        print("\nAfter which times of a first pull is the same arm pulled again?")
         _show_break_evens(errors)
 
 
@@ -87,16 +90,27 @@ def _show_steps(errors: "Diagnosis") -> None:
     print_table(["pull", "optimal decisions", "loss", "se"], rows)
 
 
+def _staying_times(worst: float, longer_is_better: bool) -> str:
+    """The times at least as good as the worst one after which a policy stays."""
+    if math.isinf(worst):
+        return "all" if (worst < 0) == longer_is_better else "none"
+    return f"{worst:.4g} or {'more' if longer_is_better else 'less'}"
+
+
 def _show_break_evens(errors: "Diagnosis") -> None:
-    rows = (
-        [
-            errors.problem.labels[row.arm],
-            "censored" if row.censored else "event",
-            f"{row.policy:.4g}",
-            f"{row.optimal:.4g}",
-            "yes" if row.monotone else "no",
-            f"{row.first:.0%}",
-        ]
-        for row in errors.break_evens.reset_index().itertuples()
+    longer_is_better = errors.problem.study.sign > 0
+    rows = []
+    for row in errors.break_evens.reset_index().itertuples():
+        own = _staying_times(row.policy, longer_is_better)
+        rows.append(
+            [
+                errors.problem.labels[row.arm],
+                "censored" if row.censored else "event",
+                own if row.monotone else f"{own}, with exceptions",
+                _staying_times(row.optimal, longer_is_better),
+                f"{row.first:.0%} of episodes",
+            ]
+        )
+    print_table(
+        ["first arm", "outcome", "agent", "optimum", "the agent starts with this arm in"], rows, (0, 1, 2, 3, 4)
     )
-    print_table(["arm", "observation", "agent", "optimal", "stays after all better", "pulls it first"], rows, (0, 1))

@@ -9,12 +9,11 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from bsbandit_env.benchmarks.harness.evaluation import require_fit
 from bsbandit_env.benchmarks.harness.simulation import decisions, lending, policy_rng, spans
 from bsbandit_env.benchmarks.offline.result import Dataset
+from bsbandit_env.benchmarks.rl.argument import PolicyLike, as_policy
 from bsbandit_env.models.fixed import FixedTruth
 from bsbandit_env.policies import Optimal, Planner, Policy
-from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.simulation.episodes import Episodes, Truth, derive_keys, fixed_truth
 from bsbandit_env.simulation.observations import Observer
@@ -26,13 +25,18 @@ from bsbandit_env.support.streams import new_key
 _EXPERTS = ("auto", "optimal", "planner", None)
 
 Arrays = dict[str, NDArray[Any]]
+Layout = dict[str, tuple[tuple[int, ...], type]]
 
 
-def _allocate(observer: Observer, episodes: int, expert: Policy | None, varies: bool) -> Arrays:
-    """Room for a data set. The true means have one step unless they vary."""
+def _layout(observer: Observer, episodes: int, expert: Policy | None, varies: bool) -> Layout:
+    """The shape and type of an episode's part of each array. The true means have one step unless they vary.
+
+    Raises:
+        TooLargeError: If so many episodes would not fit.
+    """
     steps = observer.problem.horizon
     arms = observer.problem.n_arms
-    layout: dict[str, tuple[tuple[int, ...], type]] = {
+    layout: Layout = {
         "observations": ((steps + 1, observer.width), np.float32),
         "actions": ((steps,), np.int64),
         "rewards": ((steps,), np.float64),
@@ -49,7 +53,7 @@ def _allocate(observer: Observer, episodes: int, expert: Policy | None, varies: 
             f"{episodes:,} episodes would take {episodes * each / 2**30:,.0f} GB; make at most "
             f"{MAX_BATCH_BYTES // each:,} at a time, each lot with its own seed"
         )
-    return {name: np.empty((episodes, *shape), kind) for name, (shape, kind) in layout.items()}
+    return layout
 
 
 def _put(table: NDArray[Any], step: int, rows: NDArray[Any]) -> None:
@@ -110,20 +114,6 @@ def _play(job: _Job, episodes: int, workers: int | None) -> None:
         threads(delayed(job)(start, size, advance) for start, size in spans(problem, episodes))
 
 
-def _as_policy(behaviour: Any, problem: Problem) -> Policy:
-    if isinstance(behaviour, str):
-        return make_policy(behaviour, problem)
-    builds = isinstance(behaviour, type) and issubclass(behaviour, Policy)
-    policy = behaviour(problem) if builds else behaviour
-    if not isinstance(policy, Policy):
-        raise ValueError(
-            f"behaviour is {behaviour!r:.80}; give a Policy, its class or its name, such as 'thompson'. Wrap a trained "
-            "model or a function of observations in Agent(model, problem, observation)"
-        )
-    require_fit(problem, policy)
-    return policy
-
-
 def _expert_for(problem: Problem, expert: str | None) -> Optimal | Planner | None:
     if expert not in _EXPERTS:
         raise ValueError(f"expert is {expert!r:.80}; use one of {', '.join(map(repr, _EXPERTS))}")
@@ -138,7 +128,7 @@ def _expert_for(problem: Problem, expert: str | None) -> Optimal | Planner | Non
 
 def dataset(
     problem: ProblemLike,
-    behaviour: Policy | type[Policy] | str,
+    behaviour: PolicyLike,
     episodes: int,
     observation: str = "last",
     *,
@@ -185,10 +175,13 @@ def dataset(
     workers = None if workers is None else whole("workers", workers, 1, 1024)
     observer = Observer(problem, observation, scale)
     fixed = fixed_truth(problem, truth)
-    policy = _as_policy(behaviour, problem)
+    policy = as_policy("behaviour", behaviour, problem)
+    varies = (fixed or problem.truth_model).varies
+    _layout(observer, episodes, None, varies)  # refuses before a long solve
     with bars.progress(None, 0, progress):
         teacher = _expert_for(problem, expert)
-        arrays = _allocate(observer, episodes, teacher, (fixed or problem.truth_model).varies)
+        layout = _layout(observer, episodes, teacher, varies)
+        arrays: Arrays = {name: np.empty((episodes, *shape), kind) for name, (shape, kind) in layout.items()}
         _play(_Job(observer, policy, teacher, fixed, seed, arrays), episodes, workers)
     by_step = (episodes, problem.horizon, problem.n_arms)
     return Dataset(

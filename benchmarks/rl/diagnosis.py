@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bsbandit_env.benchmarks.harness.evaluation import require_fit
 from bsbandit_env.benchmarks.harness.moments import Moments
 from bsbandit_env.benchmarks.harness.reference import Optimum
 from bsbandit_env.benchmarks.harness.simulation import Block, spans
 from bsbandit_env.benchmarks.harness.tails import Tails
+from bsbandit_env.benchmarks.rl.argument import PolicyLike, as_policy
 from bsbandit_env.benchmarks.rl.scoring import exact_optimum
 from bsbandit_env.distributions.history import Pull
 from bsbandit_env.policies.base import Policy
@@ -100,13 +100,13 @@ def _steps(problem: Problem, policy: Policy, optimum: Optimum, episodes: int, se
 
 
 def diagnose(
-    problem: ProblemLike, policy: Policy, episodes: int = 100_000, seed: int = 0, *, progress: bool = True
+    problem: ProblemLike, policy: PolicyLike, episodes: int = 100_000, seed: int = 0, *, progress: bool = True
 ) -> Diagnosis:
     """Judge each decision of an agent, or of any policy, by the optimal Q-values.
 
     Args:
         problem: A `Problem`, or anything that `Problem.load` takes.
-        policy: The policy to judge.
+        policy: The policy to judge, its class or its name.
         episodes: How many to simulate.
         seed: Selects the episodes.
         progress: Whether long work shows its progress.
@@ -127,7 +127,7 @@ def diagnose(
     problem = Problem.load(problem)
     episodes = whole("episodes", episodes, 2)
     seed = whole("seed", seed, 0)
-    require_fit(problem, policy)
+    policy = as_policy("policy", policy, problem)
     with bars.progress(None, 0, progress):
         optimum = exact_optimum(problem, "diagnose")
         steps = _steps(problem, policy, optimum, episodes, seed)

@@ -11,6 +11,7 @@ from bsbandit_env.benchmarks.comparison.run import compare
 from bsbandit_env.benchmarks.harness.evaluation import evaluate
 from bsbandit_env.benchmarks.harness.reference import Optimum, reference_for
 from bsbandit_env.benchmarks.report.outline import NO_INTERVAL, Z95
+from bsbandit_env.benchmarks.rl.argument import PolicyLike, as_policy
 from bsbandit_env.policies import MeanPlusSD, Myopic, Planner, ThompsonSampling
 from bsbandit_env.policies.base import Policy
 from bsbandit_env.problems.problem import Problem, ProblemLike
@@ -88,7 +89,7 @@ def exact_optimum(problem: Problem, user: str) -> Optimum:
 
 def score(
     problem: ProblemLike,
-    policy: Policy,
+    policy: PolicyLike,
     episodes: int | None = None,
     seed: int = 0,
     *,
@@ -99,7 +100,7 @@ def score(
 
     Args:
         problem: A `Problem`, or anything that `Problem.load` takes.
-        policy: The policy to score.
+        policy: The policy to score, its class or its name.
         episodes: To simulate; by default as many as `compare` takes. No env ever plays them, whatever its seed.
         seed: Selects the episodes.
         exact: False always simulates.
@@ -108,6 +109,9 @@ def score(
     Returns:
         The gap, and how it was found.
 
+    Raises:
+        ValueError: If it is no policy, or was built for other arms, pulls or accrual.
+
     Example:
         >>> from bsbandit_env.policies import Myopic
         >>> problem = Problem.named("trial", horizon=5)
@@ -115,10 +119,11 @@ def score(
         1.18% (exact)
     """
     problem = Problem.load(problem)
+    policy = as_policy("policy", policy, problem)
     optimum = reference_for(problem)
     # On a grid the sum has an error of its own, which can be larger than a good agent's gap.
     summable = optimum is not None and not optimum.solution.model.discretised
-    if exact and optimum and summable and getattr(policy, "states_probabilities", False):
+    if exact and optimum and summable and policy.states_probabilities:
         # The sum is refused if it is too large, or if a model that was called greedy turns out to be random.
         with suppress(ValueError):
             own = evaluate(problem, policy, max_seconds=_EXACT_SECONDS, progress=progress)
@@ -134,11 +139,17 @@ def score(
 
 def baselines(problem: Problem, episodes: int | None = None) -> dict[str, Score]:
     """The gaps that an agent is held against: those of rules that need no training, by name."""
-    rules = {"myopic": Myopic, "Thompson": ThompsonSampling, "mean + sd": MeanPlusSD, "planner": Planner}
+    rules: dict[str, type[Policy]] = {
+        "myopic": Myopic,
+        "Thompson": ThompsonSampling,
+        "mean + sd": MeanPlusSD,
+        "planner": Planner,
+    }
     episodes = episodes or min(default_episodes(problem), _BASELINE_EPISODES)
     scores = {}
     with bars.progress("Scoring the rules that need no training", len(rules)) as advance:
         for name, rule in rules.items():
             with advance.part(1):
-                scores[name] = score(problem, rule(problem), episodes, exact=False, progress=False)
+                # A greedy rule reaches few beliefs, so its sum is quick.
+                scores[name] = score(problem, rule, episodes, exact=rule.traits.greedy, progress=False)
     return scores

@@ -187,16 +187,17 @@ class Agent(Policy):
             answer = self._predictor.predict(
                 as_trained(self.model, observations), state=state, episode_start=starts, deterministic=deterministic
             )
-        actions = np.asarray(answer[0] if isinstance(answer, tuple) and len(answer) == 2 else None)
-        if (
-            actions.size != size
-            or actions.dtype.kind not in "iu"
-            or not np.isin(actions, range(self.problem.n_arms)).all()
-        ):
+        if not (isinstance(answer, tuple) and len(answer) == 2):
             raise ValueError(
-                f"for {size} observations the model's answer was {answer!r:.80}; the actions must be a whole number "
-                f"from 0 to {self.problem.n_arms - 1} for each, and a predict method or a function that takes a state "
-                "must return (actions, state)"
+                f"the model's answer was {answer!r:.80}; a predict method, or a function that takes a state, must "
+                "return (actions, state)"
+            )
+        actions = np.asarray(answer[0])
+        whole = actions.size == size and actions.dtype.kind in "iu"
+        if not (whole and actions.min(initial=0) >= 0 and actions.max(initial=0) < self.problem.n_arms):
+            raise ValueError(
+                f"the model was given a batch of {size} observations, a row for each episode, and its actions were "
+                f"{answer[0]!r:.80}; it must give a whole number from 0 to {self.problem.n_arms - 1} for each row"
             )
         return actions.astype(np.int64).reshape(size), answer[1]
 

@@ -142,7 +142,7 @@ def test_normalised_rewards_alone_need_no_statistics(kind, observation, tmp_path
         (lambda: untrained(observation="counts"), "give observation='counts'"),
         (lambda: Foreign(lambda seen: seen[:, 0]), "whole number"),
         (lambda: Foreign(lambda seen: np.full(len(seen), -1)), "from 0 to 1"),
-        (lambda: Foreign(lambda seen: 0), "for 2 observations"),
+        (lambda: Foreign(lambda seen: 0), "a batch of 2 observations"),
         (lambda: PPO("MlpPolicy", NormalizeObservation(gym.make("BetaStacyBandit-v0", horizon=5))), "a wrapper"),
     ],
 )

@@ -262,6 +262,16 @@ def test_the_diagnose_command(trained, tmp_path, bsbandit):
     printed = bsbandit("diagnose", out, "--episodes", 100, "--sample")[1]
     assert "Sampling agent's gap" in printed
     assert printed.count("censored") == 2
+    assert "Track: assisted" in printed
+    assert " or more" in printed
+    assert "inf" not in printed
+
+
+def test_the_greedy_rules_that_a_run_is_held_against_are_summed_exactly(trained):
+    baselines = trained[0].baselines
+    assert [name for name, one in baselines.items() if one.method != "exact"] == ["Thompson"]
+    assert baselines["myopic"].gap == pytest.approx(OPTIMUM - MYOPIC)
+    assert score(SHORT, "myopic") == baselines["myopic"]
 
 
 def test_an_agent_trained_on_data_is_diagnosed_with_its_problem_file(tmp_path, bsbandit):
