@@ -158,6 +158,7 @@ class SuiteTable(Reportable):
         return Table.of(columns, range(len(columns)))
 
     def _side_by_side(self) -> list[str | Table]:
+        # The space keeps a policy that is called "task" apart from the first column.
         columns = {
             f"{result.name} ": [UNDEFINED if math.isnan(score) else f"{score:z.2f}" for score in result.table["score"]]
             for result in self.results
@@ -176,9 +177,8 @@ class SuiteTable(Reportable):
         picture = Picture("Each task's score, with its interval.", partial(_draw, self.results))
         sections = [Section("Mean score", self._means()), Section("By task", [*by_task, *self._refusals()], [picture])]
         if whole and several:
-            sections += [
-                Section("In detail", [part for one in self.results for part in (one.name, self._details(one))])
-            ]
+            details = [part for one in self.results for part in (one.name, self._details(one))]
+            sections.append(Section("In detail", details))
         if whole and self.command:
             sections.append(Section("To make it again", [Code(self.command)]))
         return sections
@@ -226,7 +226,10 @@ def _draw(results: Sequence[SuiteResult], axes: Any) -> None:
         axes.hlines(rows[shown], lower[shown], upper[shown], color=colour, linewidth=1)
         marker = _MARKERS[place % len(_MARKERS)]
         legend = label(f"{result.name:.40} ({result.track})")
-        axes.plot(values[shown], rows[shown], marker, color=colour, markersize=4.5, label=legend)
+        # A colour that has been used already comes back hollow.
+        used = any(line_style(earlier)["color"] == colour for earlier in range(place))
+        style = {"color": colour, "markerfacecolor": "white" if used else colour, "markersize": 6 if used else 4.5}
+        axes.plot(values[shown], rows[shown], marker, **style, label=legend)
         beyond = rows[values < _LEFTMOST]
         axes.plot(np.full(beyond.size, _LEFTMOST), beyond, "<", color=colour, markersize=5, markerfacecolor="none")
     for row in range(0, len(names), 2):
