@@ -158,10 +158,10 @@ def suite(
     rows = []
     tracks = []
     refusals = []
-    costs = [task.episodes * task.problem.horizon for task in chosen]
-    with bars.progress(f"Scoring {name}", sum(costs), progress) as advance:
-        for task, cost in zip(chosen, costs, strict=True):
-            with advance.part(cost):
+    # Long tasks have fewer episodes, and a trainer takes the same steps on each, so the tasks cost about the same.
+    with bars.progress(f"Scoring {name}", len(chosen), progress) as advance:
+        for task in chosen:
+            with advance.part(1):
                 policy = _built(make_policy, task)
                 if isinstance(policy, ValueError):
                     refusals.append(policy)
