@@ -125,12 +125,12 @@ class Statistic:
         self.bounds: Sequence[tuple[float, float]] = [unit, reached, unit] * self.listed
         if self.shows_mixtures:
             self.bounds = [*self.bounds, *[unit] * mixtures]
+        self._highest = np.array([high for _, high in self.bounds])
 
     def restore(self, stats: Stats, statistic: Floats, contexts: Floats, clock: Ints) -> Ints:
         """See `OwnStatistic.restore`."""
         own = cast(ChangingStats, stats)
-        low, high = np.array(self.bounds).T
-        if not ((low <= statistic) & (statistic <= high)).all():
+        if not ((statistic >= 0) & (statistic <= self._highest)).all():
             raise ValueError("an entry is out of bounds")
         arms, codes = self._read_listed(own, statistic, clock)
         if self.shows_mixtures:
