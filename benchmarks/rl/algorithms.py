@@ -65,7 +65,7 @@ _GRU = {
 _GRU_UNDER_ACCRUAL = {"gae_lambda": 0.7, "ent_coef": LinearSchedule(0.25, 0.02, 0.6)}
 
 ALGORITHMS = {
-    "gru": Algorithm(EpisodeActorCritic, "GRUPolicy", "last", 20_000_000, 3072, 8e-3, _GRU, shaped=False),
+    "gru": Algorithm(EpisodeActorCritic, "GRUPolicy", "last", 40_000_000, 3072, 8e-3, _GRU, shaped=False),
     "ppo": Algorithm(PPO, "MlpPolicy", "belief", 1_000_000, 6144, 3e-3, _PPO),
     "a2c": Algorithm(A2C, "MlpPolicy", "belief", 1_000_000, 1536, 3e-3, _A2C),
     "dqn": Algorithm(DQN, "MlpPolicy", "belief", 1_000_000, 512, 2e-3, _DQN),
