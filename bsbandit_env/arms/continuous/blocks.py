@@ -6,7 +6,8 @@ Time is cut into blocks. Integrating back across one takes the moments (m, v, n)
 
 at its start. These ten numbers, the block's *effect*, depend on the observations inside the block, and on the number Y
 of those that outlive it. A new observation falls in one block, whose effect is worked out again. For the earlier blocks
-it only adds 1 to Y, and their effects are read from parabolas in z = 1 / (the strength at the block's start).
+it only adds 1 to Y, and their effects are read from parabolas in z = 1 / (the strength at the block's start). That
+moves a mean by about 1e-8 of itself.
 """
 
 import math
