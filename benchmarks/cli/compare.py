@@ -34,7 +34,7 @@ def command(
     source, truth = setting.load(setting.horizon)
     problem = Problem.load(source)
     if setting.episodes is None:
-        setting = replace(setting, episodes=default_episodes(problem, truth))
+        setting = replace(setting, episodes=default_episodes(problem, truth, setting.protocol().calibrate))
         export.check(setting, setting.episodes)
     agents: dict[str, Policy] = {
         f"agent {folder}": Agent.load(folder, problem, not sample, transfer=transfer) for folder in agent or ()

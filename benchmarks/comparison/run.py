@@ -217,9 +217,10 @@ def compare(
     control = control_of(problem, protocol.control)
     fixed = fixed_truth(problem, truth)
     tails = Tails(problem, fixed)
-    episodes = episodes_for(problem, tails) if episodes is None else whole("episodes", episodes, 2)
+    calibrated = fixed is not None and protocol.calibrate
+    episodes = episodes_for(problem, tails, calibrated) if episodes is None else whole("episodes", episodes, 2)
     count = len(policies) if policies and isinstance(policies, Mapping | list | tuple) else USUAL_POLICIES
-    stages = Stages.of(problem, episodes, count, gaps=gaps, fixed=fixed is not None)
+    stages = Stages.of(problem, episodes, count, gaps=gaps, fixed=fixed is not None, calibrate=calibrated)
     with connected(workers, scheduler) as client, bars.progress(None, sum(stages), progress) as work:
         with work.part(stages.solving):
             given = _lined_up(problem, policies, control)

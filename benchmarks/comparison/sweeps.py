@@ -212,11 +212,13 @@ class Sweep(Reportable):
         return dict(strict_json(data))
 
 
-def _stages(problem: Problem, fixed: bool, options: Mapping[str, Any]) -> Stages:
+def _stages(problem: Problem, fixed: bool, calibrate: bool, options: Mapping[str, Any]) -> Stages:
     """Those of a comparison with these options."""
     episodes = options.get("episodes")
-    episodes = usual_episodes(problem) if episodes is None else whole("episodes", episodes, 2)
-    return Stages.of(problem, episodes, USUAL_POLICIES, gaps=options.get("gaps", True), fixed=fixed)
+    episodes = usual_episodes(problem, fixed and calibrate) if episodes is None else whole("episodes", episodes, 2)
+    return Stages.of(
+        problem, episodes, USUAL_POLICIES, gaps=options.get("gaps", True), fixed=fixed, calibrate=calibrate
+    )
 
 
 def sweep(
@@ -286,7 +288,7 @@ def sweep(
     frames = {}
     rules: dict[str, str] = {}
     remarks: dict[str, None] = {}
-    seconds = {value: _stages(own, fixed is not None, options) for value, own in problems.items()}
+    seconds = {value: _stages(own, fixed is not None, protocol.calibrate, options) for value, own in problems.items()}
     showing = progress(f"Sweeping over the {over}", sum(map(sum, seconds.values())), options.get("progress", True))
     with connected(workers, scheduler) as client, showing as work:
         options |= {"truth": fixed.restated() if fixed else None, "workers": workers, "scheduler": client}

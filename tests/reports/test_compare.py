@@ -223,6 +223,8 @@ def test_fewer_episodes_are_played_by_default_where_each_is_slow():
     arms = [priors.dirichlet(stats.weibull_min(1.2, scale=2000), 300)] * 2
     problem = Problem(arms, np.ones(2000), follow_up=1826, payoff="restricted")
     assert 100 <= default_episodes(problem.replace(accrual=Accrual(1))) < default_episodes(problem) <= 2000
+    truth = [stats.expon(scale=2000)] * 2
+    assert default_episodes(problem, truth, calibrate=False) < default_episodes(problem, truth) == 2000
 
 
 def test_policies_may_be_named():
