@@ -56,7 +56,7 @@ def test_a_policy_that_waits_has_a_name(name):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("greedy", "no policy 'greedy'; use one of .*myopic.*module:Class"),
+        ("greedy", "no policy 'greedy' .did you mean epsilon-greedy..; use one of .*myopic.*module:Class"),
         ("absent:Greedy", "no module 'absent'"),
         ("own_rule:Absent", "no class 'Absent'"),
         ("own_rule:Other", "is not a policy"),
