@@ -1,5 +1,6 @@
 """A rule's chance of giving each arm the next patient, and the arms that it draws for a cohort."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import Floats
 from bsbandit_env.support.limits import TooLargeError
+from bsbandit_env.support.progress import progress
 
 #: Past these the planner answers.
 _EXACT_SECONDS = 2.0
@@ -40,6 +42,32 @@ class Allocation(NamedTuple):
     def favoured(self, labels: Sequence[str]) -> tuple[str, ...]:
         """The arms that have the highest chance."""
         return tuple(labels[k] for k in np.flatnonzero(best(self.chances[None])[0]).tolist())
+
+
+def stated_chances(policy: Policy, beliefs: Beliefs, name: str | None) -> Floats:
+    """A rule's chance of giving each arm the next patient, in the first episode of some beliefs.
+
+    Raises:
+        ValueError: If the rule, which has this name, does not state them.
+    """
+    try:
+        return np.array(policy.allocation(beliefs)[0])
+    except NotImplementedError:
+        raise ValueError(
+            f"the policy {name!r:.80} does not state its chances from the data alone; use one that does, "
+            "such as thompson(power=0.5), permuted-blocks or planner"
+        ) from None
+
+
+def draw_arm(chances: Floats, seed: int, number: int) -> int:
+    """The arm of the patient with this number. The draw depends on nothing else, so one seed serves every cohort."""
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
+    return int(choose(chances[None], rng)[0])
+
+
+def _plans_from_first_pull(policy: Policy) -> bool:
+    """Whether it must be built again to learn of patients who have no outcome. Any other rule counts them as pulls."""
+    return policy.traits.reads_solution or "pending" in inspect.signature(type(policy)).parameters
 
 
 class Rule:
@@ -100,13 +128,7 @@ class Rule:
             return Allocation(np.ones(1), "only-arm")
         if self._name is None and (exact := self._exact()) is not None:
             return Allocation(exact, "exact")
-        try:
-            chances = self._policy.allocation(self._beliefs(setting.problem, []))[0]
-        except NotImplementedError:
-            raise ValueError(
-                f"the policy {self._name!r:.80} does not state its chances from the data alone; use one that does, "
-                "such as thompson(power=0.5), permuted-blocks or planner"
-            ) from None
+        chances = stated_chances(self._policy, self._beliefs(setting.problem, []), self._name)
         if self._name is None:
             return Allocation(chances, "planner")
         return Allocation(chances, "policy", self._description())
@@ -142,15 +164,16 @@ class Rule:
         is_fixed = first.chances.size == 1 or any(hasattr(layer, "cohort") for layer in self._policy.layers())
         so_far = self._setting.data.outcomes.arms.size
         assigned: list[int] = []
-        for number in range(so_far, so_far + count):
-            chances = first.chances if is_fixed or not assigned else self._after(assigned)
-            rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
-            assigned.append(int(choose(chances[None], rng)[0]))
+        with progress("Drawing the cohort", count) as advance:
+            for number in range(so_far, so_far + count):
+                chances = first.chances if is_fixed or not assigned else self._after(assigned)
+                assigned.append(draw_arm(chances, seed, number))
+                advance(1)
         return assigned
 
     def _after(self, assigned: list[int]) -> Floats:
         problem = self._setting.problem
-        if self._policy.traits.reads_data:
+        if any(map(_plans_from_first_pull, self._policy.layers())):
             rest = problem.replace(discounts=problem.discounts[len(assigned) :])
             return np.asarray(self._build(rest, assigned).allocation(self._beliefs(rest, assigned))[0])
         # As pulls, the cohort fills a new block even where the earlier patients fit no blocks.

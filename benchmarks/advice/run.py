@@ -13,6 +13,7 @@ from bsbandit_env.benchmarks.advice.strata import by_stratum
 from bsbandit_env.benchmarks.advice.summary import draw_means, summarise
 from bsbandit_env.problems.problem import ProblemLike
 from bsbandit_env.problems.trial_data import TrialData, read_trial
+from bsbandit_env.support import progress as bars
 from bsbandit_env.support.arrays import whole
 from bsbandit_env.support.limits import MAX_HORIZON
 
@@ -33,6 +34,7 @@ def advise(
     median: float | None = None,
     dropout_rate: float | None = None,
     seed: int = 0,
+    progress: bool = True,
     **columns: Any,
 ) -> Advice:
     """Summarise each arm's posterior, compare it with control, and allocate the next patients.
@@ -51,6 +53,7 @@ def advise(
         median: That of an exponential prior, in place of the default one.
         dropout_rate: New patients' drop-outs for each unit of time at risk; see `TrialData.problem`.
         seed: For the assignments and the posterior draws.
+        progress: Whether long work shows its progress.
         **columns: `arm`, `time`, `event` and the other arguments of `read_trial`. With `strata`, each stratum gets
             its own allocation, and its own `cohort`.
 
@@ -76,18 +79,38 @@ def advise(
     seed = whole("seed", seed, 0)
     if isinstance(source, TrialData) and columns:
         raise ValueError(f"the data are already read, so leave out {', '.join(columns)}")
-    data = source if isinstance(source, TrialData) else read_trial(source, **columns)
+    given = Defaults(follow_up, better, sample_size, median, dropout_rate, control)
+    # Each stage that can be slow has a bar of its own.
+    with bars.progress(None, 0, progress):
+        data = source if isinstance(source, TrialData) else read_trial(source, **columns)
+        return _advice(_setting(data, design, remaining, given), policy, cohort, seed)
+
+
+def _setting(data: TrialData, design: "ProblemLike | None", remaining: int | None, given: Defaults) -> Setting:
     if data.covariates:
         raise ValueError(
             "advice is for the next patient of each stratum; leave out covariates, or group them as strata"
         )
-    given = Defaults(follow_up, better, sample_size, median, dropout_rate, control)
     if design is not None:
-        setting = under_design(data, design, remaining, given)
-    elif remaining is not None:
-        setting = without_design(data, remaining, given)
-    else:
+        return under_design(data, design, remaining, given)
+    if remaining is None:
         raise ValueError("give the patients still to be allocated with remaining (--remaining), or a design (--design)")
+    return without_design(data, remaining, given)
+
+
+def _under_other_follow_ups(setting: Setting, policy: str | None) -> dict[float, tuple[str, ...]]:
+    """The arms that the rule favours under some other follow-ups, if the data chose this one and there is no design."""
+    data = setting.data
+    if setting.given is None or not setting.limit_is_default or len(data.labels) == 1 or data.strata is not None:
+        return {}
+    favoured = {}
+    for time in other_follow_ups(data, setting.limit):
+        other = without_design(data, setting.remaining, setting.given._replace(follow_up=time))
+        favoured[time] = Rule(other, policy).allocation().favoured(data.labels)
+    return favoured
+
+
+def _advice(setting: Setting, policy: str | None, cohort: int | None, seed: int) -> Advice:
     if cohort and cohort > setting.remaining:
         raise ValueError(
             f"cohort is {cohort:,}, and {setting.remaining:,} patients are left to allocate; ask for fewer, or raise "
@@ -98,23 +121,17 @@ def advise(
 
     rule = Rule(setting, policy)
     monitoring = None if setting.plan is None else monitor(setting, setting.plan, policy)
-    if monitoring and not monitoring.stop:
-        rule.close(monitoring.closed)
+    closed = monitoring.closed if monitoring and not monitoring.stop else ()
+    rule.close(closed)
     count = cohort or min(setting.remaining, 1)
     strata = None
     if data.strata is None:
         allocation = rule.allocation()
         assigned = [labels[k] for k in rule.assign(allocation, count, seed)]
     else:
-        closed = monitoring.closed if monitoring and not monitoring.stop else ()
         strata = by_stratum(setting, policy, closed, count, seed)
         allocation = Allocation(strata.allocation, "by-stratum" if count else "none-left", strata.rule)
         assigned = []
-    nearby = {}
-    if design is None and follow_up is None and len(labels) > 1 and strata is None:
-        for time in other_follow_ups(data, setting.limit):
-            other = without_design(data, setting.remaining, given._replace(follow_up=time))
-            nearby[time] = Rule(other, policy).allocation().favoured(labels)
 
     restricted = setting.restricted()
     draws = draw_means(restricted, np.random.default_rng(seed))
@@ -136,7 +153,7 @@ def advise(
         remaining=setting.remaining,
         follow_up=setting.limit,
         follow_up_is_default=setting.limit_is_default,
-        other_follow_ups=nearby,
+        other_follow_ups=_under_other_follow_ups(setting, policy),
         better=restricted.better,
         dropout_rate=setting.dropout_rate,
         strata=strata,

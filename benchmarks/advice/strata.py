@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bsbandit_env.benchmarks.advice.choice import Rule
+from bsbandit_env.benchmarks.advice.choice import Rule, draw_arm, stated_chances
 from bsbandit_env.benchmarks.advice.setting import Setting
 from bsbandit_env.benchmarks.advice.summary import LEVEL
 from bsbandit_env.benchmarks.report.wording import context_accuracy
@@ -15,7 +15,6 @@ from bsbandit_env.data.cells import key, listing
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.contexts.prior import AnyContexts
 from bsbandit_env.policies import Policy, best
-from bsbandit_env.policies.choice import choose
 from bsbandit_env.policies.registry import make_policy
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.problems.trial_data import TrialData
@@ -148,10 +147,8 @@ def by_stratum(setting: Setting, name: str | None, closed: Sequence[str], count:
             chances = np.full(len(data.labels), np.nan)
             arms = []
         elif policy.traits.reads_data:
-            chances = _allocation(policy, beliefs, name)
-            # As without strata, a patient's number in the stratum gives the draw, so one seed serves every cohort.
-            streams = (np.random.SeedSequence(own_seed, spawn_key=(int(members.sum()) + i,)) for i in range(count))
-            arms = [int(choose(chances[None], np.random.default_rng(stream))[0]) for stream in streams]
+            chances = stated_chances(policy, beliefs, name)
+            arms = [draw_arm(chances, own_seed, int(members.sum()) + i) for i in range(count)]
         else:
             is_one_list = not all(getattr(layer, "stratified", True) for layer in policy.layers())
             rule = Rule(setting if is_one_list else setting._replace(data=_only(data, members)), name)
@@ -177,16 +174,6 @@ def by_stratum(setting: Setting, name: str | None, closed: Sequence[str], count:
     table = pd.concat(frames, names=["stratum"])
     shares = np.bincount(contexts.strata, contexts.shares).astype(np.float64)
     return Stratified(table, shares, assignments, _description(policy, name), _notes(problem, contexts))
-
-
-def _allocation(policy: Policy, beliefs: Any, name: str | None) -> Floats:
-    try:
-        return np.array(policy.allocation(beliefs)[0])
-    except NotImplementedError:
-        raise ValueError(
-            f"the policy {name!r:.80} does not state its chances from the data alone; use one that does, "
-            "such as thompson(power=0.5), permuted-blocks or planner"
-        ) from None
 
 
 def _notes(problem: Problem, contexts: AnyContexts) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from bsbandit_env.data.patients import Patients
 from bsbandit_env.policies import best
 from bsbandit_env.problems.problem import Problem
 from bsbandit_env.support.arrays import Floats
+from bsbandit_env.support.progress import progress
 
 LEVEL = 0.95
 _HAZARD_DRAWS = 20_000_000  # about a second's work
@@ -30,7 +31,12 @@ def draw_means(problem: Problem, rng: np.random.Generator, batches: int | None =
         hazards = sum(getattr(arm, "size", _BATCH) for arm in problem.arms)
         batches = int(np.clip(_HAZARD_DRAWS // (_BATCH * hazards), _LEAST_BATCHES, _MOST_BATCHES))
     beliefs = problem.beliefs(_BATCH)
-    return np.vstack([beliefs.sample_means(rng) for _ in range(batches)])
+    draws = []
+    with progress("Drawing from the posterior", batches) as advance:
+        for _ in range(batches):
+            draws.append(beliefs.sample_means(rng))
+            advance(1)
+    return np.vstack(draws)
 
 
 def restriction(problem: Problem) -> float:
