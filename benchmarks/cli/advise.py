@@ -1,3 +1,5 @@
+"""`bsbandit advise`."""
+
 from pathlib import Path
 from typing import Annotated
 

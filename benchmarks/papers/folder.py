@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bsbandit_env.benchmarks.papers.exhibits import Exhibit
 from bsbandit_env.benchmarks.report.files import replacing, require_writable
+from bsbandit_env.support.progress import progress
 
 #: Each section is a module of this package, whose `exhibits()` yields its results. These are its files beside its page.
 SECTIONS = {
@@ -17,6 +18,7 @@ SECTIONS = {
     "exponential": ("worked-example.csv", "figure-2.csv", "figure-2.png"),
     "note": ("theorem-1.csv", "theorem-2.csv", "theorem-2.png", "theorem-3.csv", "cases.csv"),
 }
+_SECONDS = {"geometric": 4, "uniform": 1, "exponential": 6, "note": 5}  # roughly, for the progress bar
 #: Lists the SHA-256 hash of every file that was written to the folder.
 CHECKSUMS = ".bsbandit-checksums"
 
@@ -47,13 +49,22 @@ def regenerate(out: str | os.PathLike[str], sections: Iterable[str] = ()) -> lis
     require_writable(folder / CHECKSUMS)
 
     made: list[Exhibit] = []
-    for name in chosen:
-        exhibits = {exhibit.name: exhibit for exhibit in import_module(f"{__package__}.{name}").exhibits()}
-        for file in SECTIONS[name]:
-            _write(folder / file, exhibits[Path(file).stem].save)
-        _write(folder / f"{name}.md", partial(_write_page, exhibits.values()))
-        made += exhibits.values()
+    with progress("Regenerating the papers' results", sum(_SECONDS[name] for name in chosen)) as work:
+        for name in chosen:
+            with work.part(_SECONDS[name]), progress(None, len(SECTIONS[name])) as advance:
+                made += _write_section(folder, name, advance)
     return made
+
+
+def _write_section(folder: Path, name: str, advance: Callable[[float], None]) -> list[Exhibit]:
+    exhibits = {}
+    for exhibit in import_module(f"{__package__}.{name}").exhibits():
+        exhibits[exhibit.name] = exhibit
+        advance(1)
+    for file in SECTIONS[name]:
+        _write(folder / file, exhibits[Path(file).stem].save)
+    _write(folder / f"{name}.md", partial(_write_page, exhibits.values()))
+    return list(exhibits.values())
 
 
 def _checksum(file: Path) -> bytes:

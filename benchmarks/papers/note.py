@@ -150,4 +150,5 @@ def _cases() -> Exhibit:
 
 def exhibits() -> Iterator[Exhibit]:
     """The three theorems, and the cases."""
-    yield from (_theorem_1(), _theorem_2(), _theorem_3(), _cases())
+    for make in (_theorem_1, _theorem_2, _theorem_3, _cases):
+        yield make()

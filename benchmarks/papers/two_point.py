@@ -14,11 +14,11 @@ from bsbandit_env.policies.exact.solution import solve
 from bsbandit_env.policies.exact.sweep import sweep_cost
 from bsbandit_env.problems.problem import Problem, ProblemLike
 from bsbandit_env.support.arrays import Floats, probability, whole
+from bsbandit_env.support.costs import LAYER_SECONDS
 from bsbandit_env.support.progress import progress
 
 _ROUNDING = 1e-14
 _SOLVES = 8  # about how many a threshold takes
-_LAYER_SECONDS = 3e-5
 
 
 def is_two_point(problem: Problem) -> bool:
@@ -28,7 +28,7 @@ def is_two_point(problem: Problem) -> bool:
 
 
 def _solve_seconds(model: FiniteModel, left: int) -> float:
-    return sweep_cost(model, left, False)[1] + _LAYER_SECONDS * left
+    return sweep_cost(model, left, False)[1] + LAYER_SECONDS * left
 
 
 class TwoPoint:
@@ -132,7 +132,7 @@ class TwoPoint:
         # Each search starts from the threshold before it, and the first from myopic's.
         latest = float(self._leads[0] / (self._leads[0] - self._leads[1]))
         move = 0.1
-        with progress("Finding the thresholds", seconds, self._progress and seconds > 3) as advance:
+        with progress("Finding the thresholds", seconds, self._progress) as advance:
             for n in steps:
                 found[n] = self._threshold(n, latest, move)
                 move = max(abs(found[n] - latest), 1e-6)

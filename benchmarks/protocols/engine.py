@@ -28,6 +28,7 @@ from bsbandit_env.support.compiled import inline, kernel, natural
 _BLOCK_BYTES = 2**26
 _MOST_ROWS = 8192  # enough that threads seldom wait for each other in Python
 _READ_PATIENTS = 2**18  # posteriors are slow, so their blocks are smaller, for the workers to share
+_READ_ROWS = 512  # but no smaller than this, or Python's calls for each patient would take most of the time
 
 
 @inline
@@ -68,7 +69,8 @@ def trial_spans(problem: Problem, policy: Policy, episodes: int, first: int = 0)
     """The first trial and the size of each block. They depend on nothing but the arguments."""
     each = ENROLLED.itemsize * problem.horizon
     if policy.traits.reads_data:
-        rows = min(_BLOCK_BYTES // (each + row_bytes(problem.model, problem.timing)), _READ_PATIENTS // problem.horizon)
+        wanted = max(_READ_PATIENTS // problem.horizon, _READ_ROWS)
+        rows = min(_BLOCK_BYTES // (each + row_bytes(problem.model, problem.timing)), wanted)
     else:
         # The posteriors' room is reserved, but hardly touched.
         rows = min(_BLOCK_BYTES // each, 4 * _BLOCK_BYTES // row_bytes(problem.model, None))

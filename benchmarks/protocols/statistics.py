@@ -272,13 +272,14 @@ class Snapshot:
             model: The posterior.
             rows: The trials in question.
         """
-        arms, times, censored = (column[rows] for column in self.shown)
+        arms, times, censored = Outcomes._make(column[rows] for column in self.shown)
         present = arms != ABSENT
         arms = np.where(present, arms, 0).astype(np.int64)
-        columns = [arms, times, censored, present.astype(np.int64)]
+        outcomes = Outcomes(arms, times, censored)
         if model.enumerated is None:
             # Such a posterior holds its patients in order of arm and time. In any other order, they cost their square.
             order = np.argsort(arms << (63 - _ARM_BITS) | times.view(np.int64) >> _ARM_BITS, axis=1)
             order += arms.shape[1] * np.arange(len(arms))[:, None]
-            columns = [column.take(order) for column in columns]
-        return Beliefs.having_seen(model, Outcomes._make(columns[:3]), columns[3]).chance_better(self.control)
+            outcomes = Outcomes._make(column.take(order) for column in outcomes)
+            present = present.take(order)
+        return Beliefs.having_seen(model, outcomes, present.astype(np.int64)).chance_better(self.control)

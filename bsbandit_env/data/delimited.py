@@ -14,9 +14,11 @@ import pandas as pd
 from bsbandit_env.data.columns import Wanted
 from bsbandit_env.data.table import HEADER_ROWS, Table, header_note, locate, names_held, require_few_rows
 from bsbandit_env.support.limits import MAX_DATA_ROWS
+from bsbandit_env.support.progress import progress
 
 _SEPARATORS = ",;\t|"
 _HEAD_LETTERS = 2**20  # how far into the text the header is looked for
+_ROWS_A_STEP = 10_000  # of the progress bar
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _SPACE_AFTER_QUOTE = re.compile(rf'" +(?=[{_SEPARATORS}\r\n]|\Z)')
 
@@ -111,13 +113,16 @@ def _read_rows(text: str, header: _Header, places: list[int]) -> tuple[np.ndarra
     number = header.rows_above + 1
     spaced = header.separator == " "
     try:
-        for number, row in enumerate(islice(rows, MAX_DATA_ROWS + 1), header.rows_above + 2):
-            if not (row and row[0].strip()) and not "".join(row).strip():
-                continue
-            if spaced or len(row) != width:
-                row = _fit_to_header(row, number, header)
-            cells += pick(row)
-            numbers.append(number)
+        with progress(None, text.count("\n")) as advance:
+            for number, row in enumerate(islice(rows, MAX_DATA_ROWS + 1), header.rows_above + 2):
+                if not number % _ROWS_A_STEP:
+                    advance(_ROWS_A_STEP)
+                if not (row and row[0].strip()) and not "".join(row).strip():
+                    continue
+                if spaced or len(row) != width:
+                    row = _fit_to_header(row, number, header)
+                cells += pick(row)
+                numbers.append(number)
     except csv.Error as error:
         raise ValueError(f"row {number + 1} is not valid CSV ({error}); check its quotes") from None
     require_few_rows(number - header.rows_above - 1)

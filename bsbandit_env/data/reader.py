@@ -19,6 +19,9 @@ from bsbandit_env.data.table import Table, from_frame
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.support.arrays import Ints
 from bsbandit_env.support.limits import MAX_DATA_ARMS, TooLargeError
+from bsbandit_env.support.progress import progress
+
+_SPLITTING = 0.7  # the share of a file's reading that goes on finding its cells
 
 
 def read_patients(source: Any, columns: Columns) -> Patients:
@@ -40,8 +43,10 @@ def read_patients(source: Any, columns: Columns) -> Patients:
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"the data are {source!r:.80}; give the path of a data file, or a DataFrame")
     path = Path(source)
-    with blaming(path):
-        return _from_table(from_file(path, columns), columns, path.stem)
+    with blaming(path), progress(f"Reading {path.name}", 1) as work:
+        with work.part(_SPLITTING):
+            table = from_file(path, columns)
+        return _from_table(table, columns, path.stem)
 
 
 def _from_table(table: Table, columns: Columns, name: str | None) -> Patients:

@@ -86,7 +86,7 @@ def as_accrual(given: Accrual | Mapping[str, Any] | None) -> Accrual | None:
     rates = accrual.rates
     if len(rates) > _MOST_RATES:
         raise TooLargeError(f"the accrual has {len(rates):,} rates, and the limit is {_MOST_RATES:,}; merge some")
-    numbers = {
+    numbers: dict[str, list[Any]] = {
         "lag": [accrual.lag],
         "update_every": [accrual.update_every],
         "a time of the accrual rate": list(rates),

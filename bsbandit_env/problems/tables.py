@@ -48,6 +48,8 @@ def _explain(error: ValidationError) -> str:
         return f"{place}: {first['ctx']['error']}".removeprefix(": ")
     if first["type"] == "missing":
         return f"{place} is missing; add it"
+    if first["type"] == "float_type" and isinstance(first["input"], str):
+        return f"{place} is {first['input']!r:.80}, which is text; give a number, with no quotes and no unit"
     if first["type"] == "list_type" and isinstance(first["input"], Mapping):
         return f"{place} is one table, and must be a list; write each of its tables under [[{place}]]"
     return f"{place or 'the problem'} is {first['input']!r:.80}: {first['msg']}"
