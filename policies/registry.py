@@ -186,7 +186,7 @@ def _build(call: Call, problem: Problem, given: Mapping[str, Any]) -> Policy:
     if head in POLICIES:
         return POLICIES[head](problem, **_parameters(call, POLICIES[head], given))
     if head not in WRAPPERS:
-        guess = "".join(f" (did you mean {name}?)" for name in get_close_matches(head, [*POLICIES, *WRAPPERS], 1))
+        guess = "".join(f" (did you mean {name}?)" for name in get_close_matches(head, [*POLICIES, *WRAPPERS], 1, 0.8))
         raise ValueError(
             f"there is no policy {call.head!r}{guess}; use one of {', '.join(POLICIES)}; one of those inside "
             f"{', '.join(f'{wrapper}(...)' for wrapper in WRAPPERS)}; or your own as module:Class"

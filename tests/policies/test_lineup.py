@@ -56,7 +56,7 @@ def test_a_policy_that_waits_has_a_name(name):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("greedy", "no policy 'greedy' .did you mean epsilon-greedy..; use one of .*myopic.*module:Class"),
+        ("greedy", "no policy 'greedy'; use one of .*myopic.*module:Class"),
         ("absent:Greedy", "no module 'absent'"),
         ("own_rule:Absent", "no class 'Absent'"),
         ("own_rule:Other", "is not a policy"),
@@ -123,6 +123,7 @@ def test_wrappers_nest_around_any_name(problem):
         ("biased-coin(gamma=-1)", "gamma is -1"),
         ("guarded", r"as in guarded\(thompson\)"),
         ("guarded(greedy)", "no policy 'greedy'"),
+        ("thomson", "did you mean thompson"),
         ("control-share(myopic, share=1)", "share is 1"),
         ("control-share(myopic, control=placebo)", "control is 'placebo'"),
         pytest.param("guarded(" * 500 + "myopic" + ")" * 500, "more than 20 deep", id="deep"),
