@@ -48,7 +48,9 @@ Truth: TypeAlias = Iterable[Any] | TrialData | FixedTruth | None
 _INT64 = np.dtype(np.int64)
 _FLOAT32 = np.dtype(np.float32)
 _BOOL = np.dtype(np.bool_)
-_THREAD_ROWS = 4096  # fewer rows than this do not pay for waking a thread
+# Fewer rows than these do not pay for waking a thread.
+_THREAD_ROWS = 4096
+_THREAD_ROWS_BY_LOOKUP = 16384
 
 
 @kernel
@@ -148,6 +150,7 @@ class Episodes:
             layout=self.observer.layout,
         )
         self.lookup = self._new_lookup() if look_up and not timing else None
+        self._thread_rows = _THREAD_ROWS_BY_LOOKUP if self.lookup else _THREAD_ROWS
         self._everyone = np.ones(size, dtype=np.bool_)
         self._code: dict[Any, Any] = {}
         self._threads: dict[int, Threads] = {}
@@ -166,8 +169,8 @@ class Episodes:
 
     def code(self, function: Any, *example: Any) -> Any:
         """A kernel's machine code for arguments of exactly the example's types."""
-        if self.size >= _THREAD_ROWS:
-            # Finding the code takes a millisecond, and such a batch does not notice numba's dispatch.
+        if self.size >= _THREAD_ROWS and not self.width:
+            # Finding the code takes a millisecond. A harness's block is too large and short-lived to gain by it.
             return function
         if function not in self._code:
             self._code[function] = typed_like(function, *example)
@@ -230,7 +233,7 @@ class Episodes:
         lookup = self.lookup
         batch = lookup or self.simulation
         run = self.code(step_by_lookup if lookup else step_rows, batch, arms, True, step, 0, 0)
-        ended = run(batch, arms, restart_ended, step, 0, size) if size < 2 * _THREAD_ROWS else -1
+        ended = run(batch, arms, restart_ended, step, 0, size) if size < 2 * self._thread_rows else -1
         if ended < 0:
             self._require_running(arms, restart_ended)
             ended = sum(self._on_threads(run, batch, arms, restart_ended, step))
@@ -252,7 +255,7 @@ class Episodes:
         if os.getpid() not in self._threads:
             self._threads = {os.getpid(): Threads()}
         threads = self._threads[os.getpid()]
-        parts = min(threads.count, self.size // _THREAD_ROWS)
+        parts = min(threads.count, self.size // self._thread_rows)
         cuts = pairwise(self.size * part // parts for part in range(parts + 1))
         return threads.run(run, [(*arguments, *rows) for rows in cuts])
 

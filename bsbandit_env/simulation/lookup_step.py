@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsbandit_env.beliefs.ledger import Ledger
-from bsbandit_env.beliefs.log import CENSORED, EVENT, Log, Records, place
+from bsbandit_env.beliefs.log import CENSORED, PATIENT, Log, Records, place
 from bsbandit_env.models.grid.kernels import GridStats
 from bsbandit_env.models.grid.truth import DrawingRoom, GridWorld, draw_levels
 from bsbandit_env.models.posterior import MEAN, NEWS, SD, refresh
@@ -19,14 +19,14 @@ from bsbandit_env.support.compiled import inline, kernel, natural, subroutine, t
 from bsbandit_env.support.flat import copy, prefetch, tile, zero
 from bsbandit_env.support.streams import skip, uniform_at
 
-#: What a pull shows and teaches. `code` and `entry` are as in `GridTables`, `slot` is the outcome's place among the
-#: arm's, and `unseen` is the payoff that the censoring hides.
+#: What a pull shows, as the log holds it, and what it teaches. `code` and `entry` are as in `GridTables`, `slot` is the
+#: outcome's place among the arm's, and `unseen` is the payoff that the censoring hides.
 OUTCOME = np.dtype(
-    [("time", float), ("unseen", float), ("code", "u2"), ("slot", "u2"), ("entry", "u2"), ("censored", bool)],
+    [("patient", PATIENT), ("unseen", float), ("code", "u2"), ("slot", "u2"), ("entry", "u4")],
     align=True,
 )
 
-CHUNK = 256  # rows that go through the passes together: few enough to stay in the fastest cache
+CHUNK = 1024  # rows that go through the passes together: enough to hide the calls, and few enough to stay in cache
 _CACHED_BYTES = 2**17  # a table this small stays in the cache by itself
 
 
@@ -136,17 +136,23 @@ def _record(arms: Ints, picks: Ints, tables: Tables, seen: _Counts) -> None:
 
 
 @tight_loop
-def _pay(picks: Ints, tables: Tables, clock: Ints, step: Step) -> None:
+def _show(picks: Ints, outcomes: Records, clock: Ints, step: Step, log: Log, first: int) -> None:
+    """Show each outcome in the step and in the log."""
+    for i in range(picks.size):
+        patient = outcomes.flat[natural(picks[i])]["patient"]
+        step.times[i] = patient["time"]
+        step.censored[i] = patient["status"] == CENSORED
+        log.patients[place(log, first + i, clock[i])] = patient
+
+
+@tight_loop
+def _pay(discounts: Floats, clock: Ints, step: Step) -> None:
     """The reward is discount * min(X, C)."""
-    for i in range(picks.size):
-        outcome = tables.outcomes.flat[natural(picks[i])]
-        step.times[i] = outcome["time"]
-        step.censored[i] = outcome["censored"]
-    for i in range(picks.size):
-        step.rewards[i] = tables.discounts[natural(clock[i])] * step.times[i]
-    for i in range(picks.size):
+    for i in range(clock.size):
+        step.rewards[i] = discounts[natural(clock[i])] * step.times[i]
+    for i in range(clock.size):
         clock[i] += 1
-        step.terminated[i] = clock[i] == tables.discounts.size
+        step.terminated[i] = clock[i] == discounts.size
 
 
 @tight_loop
@@ -156,15 +162,6 @@ def _pay_unseen(picks: Ints, tables: Tables, clock: Ints, owed: Floats, step: St
         owed[i] += tables.discounts[clock[i] - 1] * tables.outcomes.flat[picks[i]]["unseen"]
         if step.terminated[i]:
             step.rewards[i] += owed[i]
-
-
-@tight_loop
-def _write_log(arms: Ints, clock: Ints, step: Step, log: Log, first: int) -> None:
-    for i in range(arms.size):
-        patient = log.patients[place(log, first + i, clock[i] - 1)]
-        patient["arm"] = arms[i]
-        patient["status"] = CENSORED if step.censored[i] else EVENT
-        patient["time"] = step.times[i]
 
 
 @tight_loop
@@ -254,10 +251,10 @@ def _step_running(batch: Lookup, arms: Ints, rows: slice, room: slice, step: Ste
     _pick_lifetimes(arms, batch.levels, rows.start, uniforms, picks)
 
     _record(arms, picks, tables, _Counts(stats.counts[rows], stats.shown[rows], nodes, stats.tables.per_pull))
-    _pay(picks, tables, clock, step)
+    _show(picks, tables.outcomes, clock, step, ledger.log, rows.start)
+    _pay(tables.discounts, clock, step)
     if tables.pays_unseen:
         _pay_unseen(picks, tables, clock, batch.owed[rows], step)
-    _write_log(arms, clock, step, ledger.log, rows.start)
     if not _recall_moments(arms, nodes, tables.moments, ledger.moments[rows]):
         _note_moments(arms, batch, rows.start)
     if batch.observations.shape[1]:

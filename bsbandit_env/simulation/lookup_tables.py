@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from bsbandit_env.beliefs.log import Records
+from bsbandit_env.beliefs.log import CENSORED, EVENT, Records
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models.finite import codes_of
 from bsbandit_env.models.grid.kernels import TIME, GridStats
@@ -64,8 +64,9 @@ def _outcomes(model: GridModel, rules: Rules, censorings: Floats) -> Records | N
     if (model.slots[arms, codes] < 0).any():
         return None
     table = np.zeros(arms.size, OUTCOME)
-    table["time"] = times
-    table["censored"] = censored
+    table["patient"]["arm"] = arms
+    table["patient"]["time"] = times
+    table["patient"]["status"] = np.where(censored, CENSORED, EVENT)
     table["unseen"] = [unseen_of(*pair, rules.unseen_limit) for pair in pairs]
     table["code"] = codes
     table["slot"] = model.slots[arms, codes]

@@ -8,11 +8,12 @@ from gymnasium.error import ResetNeeded
 
 import bsbandit_env  # noqa: F401
 
-SIZE = 13_001  # enough for threads
+SIZE = 33_001  # enough for threads
 
 
-def test_a_batch_on_threads_plays_what_a_small_one_does_and_a_bad_action_changes_nothing():
-    large, small = (gym.make_vec("BetaStacyBandit-v0", size, horizon=3) for size in (SIZE, 8000))
+@pytest.mark.parametrize("problem", ["trial", "long-trial"], ids=["by tables", "general"])
+def test_a_batch_on_threads_plays_what_a_small_one_does_and_a_bad_action_changes_nothing(problem):
+    large, small = (gym.make_vec("BetaStacyBandit-v0", size, problem=problem, horizon=3) for size in (SIZE, 8000))
     large.reset(seed=0), small.reset(seed=0)
     for step, actions in enumerate(np.random.default_rng(0).integers(0, 2, (6, SIZE))):
         if step != 3:  # that step resets the envs, and ignores its actions

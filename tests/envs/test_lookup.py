@@ -9,7 +9,7 @@ from bsbandit_env.beliefs.ledger import draw_all
 from bsbandit_env.priors import bernoulli, dirichlet
 from bsbandit_env.simulation.episodes import Episodes, derive_keys
 
-SIZE = 600  # more rows than go through a pass together
+SIZE = 1100  # more rows than go through a pass together
 GEOMETRIC = [dirichlet(stats.geom(0.3), 1), dirichlet(stats.geom(0.2), 30)]
 UNEQUAL = [dirichlet(stats.randint(1, 3), 0.01), dirichlet(stats.randint(1, 12), 5), bernoulli(2, 0.5)]
 
