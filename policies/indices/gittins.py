@@ -18,6 +18,7 @@ from bsbandit_env.support.arrays import Floats, probability
 # The table's axes: the logarithm of a + b, and the log odds of success.
 _LOG_SIZES = np.linspace(-5, 11, 65)
 _LOG_ODDS = np.linspace(-7, 7, 57)
+_MOST_LOG_BONUS = 100.0  # which keeps an extrapolated bonus finite
 _MOST_PULLS = 256  # the table's arms learn from no more pulls than this
 
 
@@ -80,7 +81,9 @@ class Gittins(Policy, thread_safe=True):
         skew = (b - a) / (a + b + 2) * np.sqrt((a + b + 1) / (a * b))
         # The log odds of the beta law with that size and this skewness.
         log_odds = -2 * np.arcsinh(skew * (size + 2) / (2 * np.sqrt(size + 1)))
-        return np.asarray(beliefs.mean + step * np.exp(self._table((np.log(size), log_odds))))
+        bonus = step * np.exp(np.minimum(self._table((np.log(size), log_odds)), _MOST_LOG_BONUS))
+        # Past its edges the table is extrapolated, but even learning everything at once is worth less than this.
+        return np.asarray(beliefs.mean + np.minimum(bonus, beliefs.sd * self.discount / (1 - self.discount)))
 
     def probabilities(self, beliefs: Beliefs) -> Floats:
         return best(self.indices(beliefs))

@@ -40,3 +40,7 @@ def test_a_problem_comes_back_from_its_file(kind, staggered, tmp_path):
 def test_a_property_holds(check, kind, staggered):
     for seed in SEEDS:
         check(Draw(kind, staggered, seed))
+
+
+def test_a_gittins_index_far_past_its_table_does_not_overflow():
+    checks.every_policy_plays(Draw("grid", False, 24))
