@@ -18,7 +18,6 @@ from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SEEN, GridStats
 from bsbandit_env.models.posterior import MEAN, NEWS, SD, Who
 from bsbandit_env.support.arrays import Bools, Floats, Ints
 from bsbandit_env.support.compiled import implements, inline, kernel, natural, subroutine
-from bsbandit_env.support.linked import by_address
 from bsbandit_env.support.streams import Key, derive, uniform_at
 
 # The rows of `work`. By context: a point's events, and the patients who outlived it. By table: its posterior weight.
@@ -268,8 +267,8 @@ def _forecast(stats: FiniteStats, row: int, arm: int, context: int) -> tuple[flo
     return mean, max(variance, 0.0)
 
 
-@kernel
-def update_row(stats: FiniteStats, row: int, moments: Floats) -> None:
+@subroutine
+def _update_row(stats: FiniteStats, row: int, moments: Floats) -> None:
     """Bring a row's posterior up to date, and write its moments for the arriving patient."""
     _update(stats, row)
     for arm in range(stats.n_arms):
@@ -282,9 +281,6 @@ def update_row(stats: FiniteStats, row: int, moments: Floats) -> None:
         moments[row, arm, MEAN] = mean
         moments[row, arm, SD] = math.sqrt(variance)
         moments[row, arm, NEWS] = min(news, variance)
-
-
-_update_row = by_address(update_row)
 
 
 @implements(posterior.refresh_arriving, FiniteStats)

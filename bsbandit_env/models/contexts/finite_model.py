@@ -14,7 +14,6 @@ from bsbandit_env.models.grid.kernels import ALPHA, BETA
 from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.posterior import Stats
 from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.linked import link
 
 # Measured seconds, for a point and a table: to use its integrals, and on average to compute them.
 _POINT_SECONDS = 1.5e-8
@@ -52,11 +51,7 @@ class FiniteRatiosModel(ContextModel):
         self.posterior_seconds = _POINT_SECONDS * each_state + integrating * each_state / self.n_arms
         #: What `forecasts` takes for each row.
         self.forecast_seconds = (_POINT_SECONDS * shares.size + integrating) * each_state
-        self._link()
         kernels.fill_known(self.stats(1))
-
-    def _link(self) -> None:
-        link(kernels.update_row, self.stats(0), np.empty((1, 1, 1)))
 
     def stats(self, rows: int) -> FiniteStats:
         known = self.tables.known

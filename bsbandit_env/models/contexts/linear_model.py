@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bsbandit_env.models.contexts import prediction, regression
+from bsbandit_env.models.contexts import regression
 from bsbandit_env.models.contexts.arrivals import FIRST
 from bsbandit_env.models.contexts.model import UNIT, ContextModel
 from bsbandit_env.models.contexts.ratios import ratios_of
@@ -14,7 +14,6 @@ from bsbandit_env.models.grid.model import GridModel
 from bsbandit_env.models.posterior import SD, Stats, refresh_arriving
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import kernel
-from bsbandit_env.support.linked import link
 
 
 @kernel
@@ -65,10 +64,6 @@ class LinearRatiosModel(ContextModel):
         each_arm = self._points * (length + regression.POINT_ROWS) + (regression.MATRICES + 1) * self.width**2
         self.row_bytes = baseline.row_bytes + 8 * self.n_arms * each_arm + 32 * self.horizon
         self.posterior_seconds = 1e-9 * (each_arm + self.width**3) + 2e-8 * self.n_arms * self._points
-        self._link()
-
-    def _link(self) -> None:
-        link(prediction.update_row, self.stats(0), np.empty((1, 1, 1)))
 
     def stats(self, rows: int) -> LinearStats:
         by_arm = (rows, self.n_arms)

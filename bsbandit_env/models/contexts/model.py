@@ -137,14 +137,6 @@ class ContextModel(PosteriorModel):
         highest = np.maximum(self._shown.max(axis=0), 1.0).tolist()
         self.context_bounds = [UNIT] * recent + list(zip(lowest, highest, strict=True))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._link()
-
-    @abstractmethod
-    def _link(self) -> None:
-        """Tell this process where the kernel is that steps call by its address."""
-
     def with_prior(self) -> Self:
         """Itself, with `prior` set to the moments of a patient whose context is not known."""
         self.prior = self.overall(self.stats(1))[0]

@@ -29,8 +29,7 @@ from bsbandit_env.models.contexts.regression import (
 from bsbandit_env.models.grid.kernels import GAIN
 from bsbandit_env.models.posterior import MEAN, NEWS, SD
 from bsbandit_env.support.arrays import Floats
-from bsbandit_env.support.compiled import implements, kernel, summing
-from bsbandit_env.support.linked import by_address
+from bsbandit_env.support.compiled import implements, subroutine, summing
 from bsbandit_env.support.streams import Key, beta, normal
 
 # Gauss and Hermite's rules for a standard normal variable, without their middle nodes. The short one serves up to
@@ -129,15 +128,12 @@ def _predict(stats: LinearStats, row: int, arm: int, moments: Floats) -> None:
     moments[row, arm, NEWS] = variance * variance / max(noise + by_ratio, variance, 1e-300)
 
 
-@kernel
-def update_row(stats: LinearStats, row: int, moments: Floats) -> None:
+@subroutine
+def _update_row(stats: LinearStats, row: int, moments: Floats) -> None:
     """Bring a row's posterior up to date, and write its moments for the arriving patient."""
     update(stats, row)
     for arm in range(stats.n_arms):
         _predict(stats, row, arm, moments)
-
-
-_update_row = by_address(update_row)
 
 
 @implements(posterior.refresh_arriving, LinearStats)
