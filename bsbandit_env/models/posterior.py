@@ -205,6 +205,8 @@ class PosteriorModel(ABC):
     independent: bool = True
     #: What one `refresh` or `forecast` takes beyond the few nanoseconds an outcome that every model needs.
     posterior_seconds: float = 0.0
+    #: For reports: the shortcut that `draw_means` takes, with its error.
+    draws_remark: str | None = None
     #: None where patients are exchangeable. Otherwise it matters whose outcome is whose: the stats implement `welcome`
     #: and the `_patient` functions in place of `record` and `amend`, and cannot be made from counts of outcomes.
     by_patient: OwnStatistic | None = None

@@ -14,6 +14,7 @@ THALL_WATHEN = "n/2N"
 
 _LEAST_CHANCE = 1e-12  # the quadrature does not tell smaller chances from 0, and a small power would
 _MOST_POWER = 20
+_SUMMARY = "Draws a whole distribution for each arm from the posterior, and pulls the one with the best mean payoff."
 
 
 def _as_power(power: Any) -> float | str | None:
@@ -59,9 +60,13 @@ class ThompsonSampling(Policy, thread_safe=True):
         # Without a power, `probabilities` only approximates what the draws do.
         return self.power is not None and super().states_probabilities
 
+    @property
+    def remark(self) -> str | None:
+        return self.problem.model.draws_remark if self.power is None else None
+
     def describe(self) -> str:
         if self.power is None:
-            return super().describe()
+            return f"{_SUMMARY} {self.remark}" if self.remark else super().describe()
         power = "n / 2N, for n patients so far of N in all" if self.power == THALL_WATHEN else f"{self.power:g}"
         return f"Randomises in proportion to each arm's posterior chance of being best, raised to the power {power}."
 

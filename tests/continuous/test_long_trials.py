@@ -8,6 +8,8 @@ from scipy import stats
 
 from bsbandit_env import Accrual, Problem, priors
 from bsbandit_env.beliefs.batch import Beliefs
+from bsbandit_env.benchmarks.report.wording import remarks
+from bsbandit_env.policies import ThompsonSampling, best
 from bsbandit_env.simulation.episodes import Episodes, derive_keys
 from tests.continuous.test_paths import assert_mean
 
@@ -119,3 +121,53 @@ def test_draws_on_a_long_grid_have_the_law_of_beta_hazards(precision, earlier, f
 def test_a_study_that_censors_everyone_at_once_pays_nothing():
     problem = Problem([priors.homogeneous(stats.expon(scale=3), 1)] * 2, [1, 1], stats.randint(0, 1), 5)
     assert problem.model.prior[:, 0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("precision", "horizon", "in_prior"), [(1, 5, True), (0.1, 5, True), (1, 99, False)])
+@pytest.mark.parametrize("counts", [(4, 9), (25, 60)])
+def test_arms_without_events_are_drawn_in_the_right_order(precision, horizon, in_prior, counts):
+    """Most such draws are nearly the follow-up itself, so the least bias would decide between them."""
+    base = stats.expon(scale=100)
+    rng = np.random.default_rng(0)
+    times = [np.minimum(rng.uniform(1, 30, count), 12) for count in counts]
+    edges = np.linspace(0, 12, 49)
+    lost = []
+    for own in times:
+        at_risk = (own[:, None] >= edges[1:]).sum(axis=0)
+        hazards = rng.beta(precision * np.diff(base.cdf(edges)), precision * base.sf(edges[1:]) + at_risk, (8000, 48))
+        lost.append(-np.expm1(np.cumsum(np.log1p(-hazards), axis=1)).sum(axis=1))
+
+    arm = priors.dirichlet(base, precision)
+    arms = [arm.update(own, np.ones(own.size, bool)) if in_prior else arm for own in times]
+    history = [] if in_prior else [(k, time, True) for k, own in enumerate(times) for time in own]
+    problem = Problem(arms, np.ones(horizon), follow_up=12, payoff="restricted")
+    drawn = problem.beliefs(8000, history=history).sample_means(rng)
+    assert best(drawn)[:, 0].mean() == pytest.approx(np.mean(np.sign(lost[1] - lost[0]) + 1) / 2, abs=0.03)
+
+
+def test_the_coarse_grid_does_not_decide_between_arms_without_events():
+    """With so little weight on events, most draws tie to within rounding."""
+    rng = np.random.default_rng(0)
+    dropout = stats.expon(scale=20)
+    times = np.minimum(dropout.rvs(110, random_state=rng), 12)
+    problem = Problem([priors.dirichlet(stats.expon(scale=100), 0.1)] * 2, np.ones(150), dropout, 12)
+    beliefs = problem.beliefs(4000, history=[(int(i >= 40), time, True) for i, time in enumerate(times)])
+    assert best(beliefs.sample_means(rng))[:, 0].mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_blocks_differ_only_where_the_deviation_is_negligible():
+    """An event before time 2 has the chance 1e-12, which a mesh holds to an absolute error and not a relative one."""
+    arm = priors.homogeneous(stats.weibull_min(30, scale=5), 1000)
+    problem = Problem([arm, arm], np.ones(260), stats.randint(0, 3))
+    episodes = begun(problem, 1)
+    steps = [episodes.step(np.array([0])) for _ in range(100)]
+    expected = problem.with_horizon(31).replace(arms=[arm.update([one.times[0] for one in steps], [True] * 100), arm])
+    assert episodes.beliefs.stats.blocks.counts[0]
+    assert episodes.beliefs.sd[0] == pytest.approx(expected.beliefs().sd[0], abs=1e-9)
+
+
+def test_reports_label_draws_on_the_coarse_grid():
+    problem = Problem([priors.dirichlet(BASE, 30)] * 2, np.ones(32), **RESTRICTED)
+    assert "approximate" in remarks({"thompson": ThompsonSampling(problem)})[0]
+    assert ThompsonSampling(problem).describe().startswith(ThompsonSampling("bernoulli").describe() + " Draws")
+    assert not remarks({"short": ThompsonSampling(problem.with_horizon(31)), "tempered": ThompsonSampling(problem, 1)})

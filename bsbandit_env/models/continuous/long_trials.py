@@ -3,8 +3,7 @@
 Beside the sorted history, the stats hold the effects of blocks of time (`arms.continuous.blocks`), from which the
 moments come, and the same observations counted on a coarse grid, on which the planner looks ahead and draws are made.
 
-Such a draw is approximate. Its mean and variance are exact, and on posteriors worth 21 to 66 patients its distribution
-function was within 0.005 of that of independent draws.
+Such a draw is approximate. Its mean and variance are exact, and `LongModel.draws_remark` gives its error.
 """
 
 import math
@@ -15,8 +14,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bsbandit_env.arms.base import Arm
+from bsbandit_env.arms.continuous import mesh
 from bsbandit_env.arms.continuous.blocks import MEMORY_COLUMNS, Blocks, blocked_moments, blocks_of, forget, no_blocks
-from bsbandit_env.arms.continuous.moments import posterior_moments
+from bsbandit_env.arms.continuous.moments import GAIN, TAIL_MEAN, posterior_moments
 from bsbandit_env.distributions.history import Outcomes
 from bsbandit_env.models import finite, posterior
 from bsbandit_env.models.continuous.kernels import ContinuousStats, drawn_mean, rows_of, sample_of, write_moments
@@ -54,6 +54,8 @@ class LongStats(NamedTuple):
     blocks: _AllBlocks
     #: The most that a pull can pay.
     limit: float
+    #: By arm, the mean payoff if no lifetime ends on its mesh.
+    ceilings: Floats
     #: By row, arm and block.
     memory: Floats
     #: By row and arm, the moments as they were last worked out, and the changes to the observations since.
@@ -121,9 +123,11 @@ def _encode(stats: LongStats, row: int, out: Floats, at: int, horizon: int) -> N
 
 
 @inline
-def _grid_serves(exact: Floats, coarse: Floats) -> bool:
+def _grid_serves(exact: Floats, coarse: Floats, ceiling: float) -> bool:
     informed = exact[SD] ** 2 >= _INFORMED * exact[NEWS]
-    return informed and abs(coarse[SD] - exact[SD]) < _AGREEMENT * exact[SD]  # type: ignore[no-any-return]
+    # Without events, draws crowd at the ceiling. Rescaling would move them all a little, and so decide between arms.
+    spread = ceiling - abs(exact[MEAN]) >= exact[SD]
+    return informed and spread and abs(coarse[SD] - exact[SD]) < _AGREEMENT * exact[SD]  # type: ignore[no-any-return]
 
 
 @implements(posterior.draw_means, LongStats)
@@ -134,17 +138,23 @@ def _draw_means(stats: LongStats, row: int, key: Key, out: Floats) -> None:
     for arm in range(stats.n_arms):
         _bring_up_to_date(stats, row, arm)
         posterior.refresh(stats.coarse, row, arm, stats.coarse_moments)
-        drawn_on_grid |= _grid_serves(stats.moments[row, arm], stats.coarse_moments[row, arm])
+        drawn_on_grid |= _grid_serves(stats.moments[row, arm], stats.coarse_moments[row, arm], stats.ceilings[arm])
     if drawn_on_grid:
         posterior.draw_means(stats.coarse, row, key, out)
     for arm in range(stats.n_arms):
         exact = stats.moments[row, arm]
         coarse = stats.coarse_moments[row, arm]
-        if _grid_serves(exact, coarse):
+        if _grid_serves(exact, coarse, stats.ceilings[arm]):
             drawn = exact[MEAN] + exact[SD] * (out[row, arm] - coarse[MEAN]) / coarse[SD]
             out[row, arm] = meshes.sign * min(max(meshes.sign * drawn, 0.0), stats.limit)
         else:
             out[row, arm] = drawn_mean(meshes, arm, sample_of(stats.history, row, arm), derive(key, arm), 0)
+
+
+def _ceiling(intervals: Floats) -> float:
+    every = np.arange(len(intervals))
+    gains = mesh.polynomial_at(intervals, GAIN, every, np.ones(every.size), integral=True)
+    return float(gains.sum() + intervals[-1, TAIL_MEAN])
 
 
 def _joined(by_arm: list[Blocks]) -> _AllBlocks:
@@ -163,9 +173,17 @@ def _joined(by_arm: list[Blocks]) -> _AllBlocks:
 class LongModel(ContinuousModel):
     """A `ContinuousModel`, and with the same arguments, for a horizon of at least `LONG_HORIZON`."""
 
+    draws_remark = (
+        f"Draws for a continuous arm are approximate once it is worth {_INFORMED:g} patients: their mean and standard "
+        "deviation are exact, and their chances were within about 0.02."
+    )
+
     def __init__(self, arms: Sequence[Arm[Any]], setting: Setting, reach: float = 0.0) -> None:
         super().__init__(arms, setting, reach)
         self._blocks = _joined([self._blocks_of(arm) for arm in range(self.n_arms)])
+        self._ceilings = np.array(
+            [_ceiling(self.meshes.intervals[rows_of(self.meshes, k)]) for k in range(self.n_arms)]
+        )
         self._memory_shape = (self.n_arms, int(self._blocks.counts.max()), MEMORY_COLUMNS)
         self.row_bytes += 8 * math.prod(self._memory_shape) + 16 * COARSE_POINTS * self.n_arms
         if self._blocks.counts.any():
@@ -192,6 +210,7 @@ class LongModel(ContinuousModel):
             coarse=self._grid.stats(rows),
             blocks=self._blocks,
             limit=float(max(study.limit for study in self.setting.studies)),
+            ceilings=self._ceilings,
             memory=np.empty((rows, *self._memory_shape)),
             moments=moments,
             changes=np.full((rows, self.n_arms), _MANY),

@@ -10,7 +10,7 @@ import numpy as np
 from bsbandit_env.arms.base import Arm
 from bsbandit_env.arms.continuous import mesh, moments
 from bsbandit_env.arms.continuous.arm import ContinuousArm
-from bsbandit_env.arms.continuous.paths import QUICK
+from bsbandit_env.arms.continuous.paths import FINE, QUICK, Detail
 from bsbandit_env.arms.discrete import DiscreteArm
 from bsbandit_env.arms.process import Hazards
 from bsbandit_env.distributions.history import Outcomes
@@ -31,7 +31,7 @@ from bsbandit_env.models.posterior import (
     admit_by_arm,
 )
 from bsbandit_env.support import costs
-from bsbandit_env.support.arrays import Floats, Ints
+from bsbandit_env.support.arrays import Bools, Floats, Ints
 
 _FEWEST_POINTS = 16
 _MOST_POINTS = 4096
@@ -39,6 +39,7 @@ _MESH_ERROR = 1e-7  # relative, in a mean
 _FINE_MESH_ERROR = 1e-9
 _CANDIDATES = 24
 _HELD_LIFETIMES = 2048  # of all the arms of an episode
+_TIED = 1e-13  # draws this close, relatively, are taken as equal by policies
 
 
 class _ArmMesh(NamedTuple):
@@ -87,6 +88,36 @@ def _tied(means: Floats) -> Floats:
     return np.asarray(ranked[apart][np.cumsum(apart) - 1][np.argsort(order)])
 
 
+def _are_paid(intervals: Floats) -> Bools:
+    return np.asarray(intervals[:, moments.GAIN] > 0)
+
+
+def _weight_on_events(intervals: Floats) -> float:
+    """The sum of a mesh's alphas while time is paid: the integral of rate * strength, and those at its edges."""
+    paid = _are_paid(intervals)
+    continuous = mesh.interval_hazards(intervals[paid]) @ intervals[paid, moments.TOP_STRENGTH]
+    return float(continuous + intervals[:-1, moments.ALPHA] @ paid[1:])
+
+
+def _detail_for(meshes: list[Floats]) -> Detail:
+    """How closely posterior draws must follow their paths to put the arms in the right order.
+
+    An arm with the weight m on events has no true jump with the chance exp(-m * depth), and its path is then the drift
+    that stands for the rest. Between two such paths the drift would always favour the same arm. So where two arms have
+    m < 1, the depth grows until that is rare, or until the drift is too small to break a tie.
+    """
+    lightest = sorted(meshes, key=_weight_on_events)[:2]
+    weight = _weight_on_events(lightest[-1])
+    if weight >= 1:
+        return QUICK
+    depth = min(QUICK.depth / max(weight, 1e-300), -math.log(_TIED))
+    strength = max(float(intervals[:, moments.TOP_STRENGTH].max()) for intervals in lightest)
+    # A third arm may have a strong prior and much hazard, and must not get more jumps than a true arm would.
+    hazard = max(float(mesh.interval_hazards(intervals[_are_paid(intervals)]).sum()) for intervals in meshes)
+    jumps = min(depth * strength, FINE.jumps / max(hazard, 1e-300))
+    return Detail(depth, max(QUICK.jumps, jumps), _TIED)
+
+
 class _CoarsenedModel(GridModel):
     """Grids that stand for meshes. However fine they are, they have the error of the meshes."""
 
@@ -118,7 +149,7 @@ class ContinuousModel(PosteriorModel):
         meshes = [built[pair] for pair in self._pairs]
         starts = np.cumsum([0, *(len(one.intervals) for one in meshes)])
         intervals = np.concatenate([one.intervals for one in meshes])
-        self.meshes = Meshes(intervals, starts, setting.sign, QUICK)
+        self.meshes = Meshes(intervals, starts, setting.sign, _detail_for([one.intervals for one in meshes]))
         self.prior = np.empty((self.n_arms, 3))
         self.prior[:, [MEAN, SD, NEWS]] = intervals[starts[:-1], moments.TAIL_MEAN : moments.TAIL_NEWS + 1]
         self.prior[:, MEAN] = setting.sign * _tied(self.prior[:, MEAN])
