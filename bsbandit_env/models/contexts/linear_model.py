@@ -4,7 +4,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from bsbandit_env.models.contexts import regression
+from bsbandit_env.models.contexts import (
+    prediction,  # noqa: F401 (it implements the generic functions)
+    regression,
+)
 from bsbandit_env.models.contexts.arrivals import FIRST
 from bsbandit_env.models.contexts.model import UNIT, ContextModel
 from bsbandit_env.models.contexts.ratios import ratios_of
