@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from bsbandit_env.beliefs.batch import Beliefs
-from bsbandit_env.policies.exact.solution import solve_to_act
+from bsbandit_env.policies.exact.solution import own_losses, solve_to_act
 from bsbandit_env.policies.planning.bound import upper_bound
 from bsbandit_env.policies.planning.planner import Planner
 from bsbandit_env.problems.problem import Problem
@@ -37,7 +37,7 @@ class Optimum:
 
     def losses(self, beliefs: Beliefs, actions: Ints) -> Floats:
         """V - Q for each episode's action."""
-        return np.asarray(self.solution.losses(beliefs)[np.arange(actions.size), actions])
+        return own_losses(self.solution.q_values(beliefs), actions)
 
 
 def reference_for(problem: Problem) -> Optimum | None:

@@ -147,28 +147,33 @@ def gamma(shape: float, state: Key) -> tuple[float, Key]:
 
 
 @inline
-def _johnk_share(x: float, y: float, odds: float) -> tuple[float, bool]:
-    """exp(-x) / (exp(-x) + exp(-y)), and whether that sum is at most 1. `odds` is exp(-|x - y|).
-
-    For x = Exp(1) / a and y = Exp(1) / b, the shares that pass are Beta(a, b) (Johnk, 1964).
-    """
-    least = min(x, y)
-    # The test is least >= log(1 + odds). Two of that logarithm's Taylor sums enclose it, and nearly always decide.
-    below = odds * (1 - odds * (1 / 2 - odds * (1 / 3 - odds / 4)))
-    passes = least >= below + odds**5 / 5
-    if (least >= below) & (not passes):
-        passes = least >= math.log1p(odds)
-    return (1.0 if x < y else odds) / (1 + odds), passes
+def _johnk_share(x: float, y: float, odds: float) -> float:
+    """exp(-x) / (exp(-x) + exp(-y)), given the `odds` exp(-|x - y|). The two powers themselves would underflow."""
+    return (1.0 if x < y else odds) / (1 + odds)
 
 
 @inline
 def _johnk(a: float, b: float, state: Key) -> tuple[float, Key]:
+    """For x = Exp(1) / a and y = Exp(1) / b, that share is Beta(a, b) if exp(-x) + exp(-y) <= 1 (Johnk, 1964)."""
     while True:
         x, state = exponential(state)
         y, state = exponential(state)
-        share, passes = _johnk_share(x / a, y / b, math.exp(-abs(x / a - y / b)))
-        if passes:
-            return share, state
+        x /= a
+        y /= b
+        odds = math.exp(-abs(x - y))
+        # The test is min(x, y) >= log(1 + odds), and log(1 + odds) <= odds.
+        if min(x, y) >= odds or min(x, y) >= math.log1p(odds):
+            return _johnk_share(x, y, odds), state
+
+
+@inline
+def _exceeds_log1p(x: float, y: float) -> bool:
+    """x >= log(1 + y), for y from 0 to 1. Two Taylor sums enclose the logarithm, and seldom leave a branch to take."""
+    below = y * (1 - y * (1 / 2 - y * (1 / 3 - y / 4)))
+    exceeds = x >= below + y**5 / 5
+    if (x >= below) & (not exceeds):
+        return x >= math.log1p(y)
+    return exceeds
 
 
 @inline
@@ -230,8 +235,8 @@ def _johnks(a: float, b: float, states: NDArray[np.uint64], room: Floats, out: F
     for i in range(out.size):
         odds[i] = math.exp(-abs(out[i] - y[i]))
     for i in range(out.size):
-        share, passes = _johnk_share(out[i], y[i], odds[i])
-        out[i] = share if passes else -1.0
+        share = _johnk_share(out[i], y[i], odds[i])
+        out[i] = share if _exceeds_log1p(min(out[i], y[i]), odds[i]) else -1.0
     for i in range(out.size):
         if out[i] < 0:
             out[i] = _johnk(a, b, states[i])[0]

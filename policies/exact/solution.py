@@ -27,28 +27,46 @@ from bsbandit_env.policies.exact.refinement import refined
 from bsbandit_env.policies.exact.solver import Solver, Tables
 from bsbandit_env.policies.exact.staggered.course import Pattern
 from bsbandit_env.problems.problem import Problem, ProblemLike
-from bsbandit_env.support.arrays import Floats, flags, whole
-from bsbandit_env.support.compiled import kernel
+from bsbandit_env.support.arrays import Floats, Ints, flags, whole
+from bsbandit_env.support.compiled import inline, kernel, natural
 from bsbandit_env.support.limits import TooLargeError
 from bsbandit_env.support.progress import progress
 
 
+@inline
+def _loss(q: Floats, row: int, arm: int) -> float:
+    """max(q) - q in a row, and 0 where only rounding tells the two apart."""
+    top = q[row, 0]
+    for other in range(1, q.shape[1]):
+        top = max(top, q[row, other])
+    loss = top - q[row, arm]
+    return float(loss) if loss > TIE * abs(top) else 0.0
+
+
 @kernel
 def _fill_losses(q: Floats, out: Floats) -> None:
-    """max(q) - q in each row, and 0 where only rounding tells the two apart."""
     for row in range(q.shape[0]):
-        top = q[row, 0]
-        for arm in range(1, q.shape[1]):
-            top = max(top, q[row, arm])
         for arm in range(q.shape[1]):
-            loss = top - q[row, arm]
-            out[row, arm] = loss if loss > TIE * abs(top) else 0.0
+            out[row, arm] = _loss(q, row, arm)
+
+
+@kernel
+def _fill_own_losses(q: Floats, actions: Ints, out: Floats) -> None:
+    for row in range(q.shape[0]):
+        out[row] = _loss(q, row, natural(actions[row]))
 
 
 def losses_of(q: Floats) -> Floats:
     """V - Q for every action, from a row of Q-values for each episode. It is 0 for each optimal action."""
     out = np.empty(q.shape)
     _fill_losses(q, out)
+    return out
+
+
+def own_losses(q: Floats, actions: Ints) -> Floats:
+    """As `losses_of`, for one valid action in each episode."""
+    out = np.empty(len(q))
+    _fill_own_losses(q, actions, out)
     return out
 
 
