@@ -167,6 +167,7 @@ def _advice(setting: Setting, policy: str | None, cohort: int | None, seed: int)
             *([] if setting.plan else _grouping_notes(data, setting.limit)),
             f"Intervals and chances come from {len(draws):,} draws; "
             f"a chance's standard error is up to {0.5 / len(draws) ** 0.5:.2g}.",
+            *([restricted.model.draws_remark] if restricted.model.draws_remark else []),
         ),
     )
 

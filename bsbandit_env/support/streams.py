@@ -11,8 +11,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bsbandit_env.support.arrays import Floats, Ints
-from bsbandit_env.support.compiled import inline, natural, subroutine, tight_loop
+from bsbandit_env.support.arrays import Floats
+from bsbandit_env.support.compiled import inline, subroutine, tight_loop
 
 Key: TypeAlias = np.uint64
 
@@ -128,6 +128,15 @@ def normal(state: Key) -> tuple[float, Key]:
 
 
 @inline
+def _squeezed(x: float, y: float, u: float) -> bool:
+    """A quick test that is enough for `gamma` to accept. It fails far less often than Marsaglia and Tsang's.
+
+    The log of the chance to accept is 3d (log(1 + y) - y + y^2/2 - y^3/3), or at least -3d y^4 / (4 min(1, 1 + y)).
+    """
+    return (1 - u) * min(1.0, 1 + y) > x * x * y * y * (1 / 12)
+
+
+@inline
 def gamma(shape: float, state: Key) -> tuple[float, Key]:
     """A gamma draw of shape 1 or more: d * (1 + c * x)^3 for an accepted normal x (Marsaglia and Tsang, 2000)."""
     d = shape - 1 / 3
@@ -137,12 +146,9 @@ def gamma(shape: float, state: Key) -> tuple[float, Key]:
         u, state = uniform(state)
         y = c * x
         v = (1 + y) * (1 + y) * (1 + y)
-        square = x * x
-        # The log of the chance to accept is 3d (log(1 + y) - y + y^2/2 - y^3/3), which is at least
-        # -3d y^4 / (4 min(1, 1 + y)). That squeeze fails far less often than theirs.
-        if (1 - u) * min(1.0, 1 + y) > square * y * y * (1 / 12):
+        if _squeezed(x, y, u):
             return d * v, state
-        if v > 0 and math.log(u) < square / 2 + d * (1 - v + math.log(v)):
+        if v > 0 and math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
             return d * v, state
 
 
@@ -257,36 +263,25 @@ def betas(a: float, b: float, mean: float, states: NDArray[np.uint64], room: Flo
             out[i] = _share(a, b, out[i], room[0, i], states[i])[0]
 
 
-@tight_loop
-def _by_gammas_first(a: Floats, b: Floats, order: Ints) -> int:
-    """List the laws that `beta` draws from two gammas first, and return how many they are."""
-    front = 0
-    for i in range(order.size):
-        by_gammas = (a[i] * b[i] >= _JOHNK) & ((a[i] != 1) | (b[i] != 1))
-        order[natural(front if by_gammas else order.size - 1 - (i - front))] = i
-        front += by_gammas
-    return front
+@inline
+def _gamma_first_try(shape: float, state: Key) -> tuple[float, bool, Key]:
+    """`gamma` without a branch, and whether its first quick tests passed. If not, the rest is of no use."""
+    layer, share, state = _layer(state)
+    x = (2 * share - 1) * _NORMAL_EDGES[layer]
+    u, state = uniform(state)
+    d = shape - 1 / 3
+    y = 1 / math.sqrt(9 * d) * x
+    passed = (abs(x) < _NORMAL_EDGES[layer + 1]) & _squeezed(x, y, u)
+    return d * ((1 + y) * (1 + y) * (1 + y)), passed, state
 
 
 @tight_loop
-def _unlike_gammas(shapes: Floats, which: Ints, states: NDArray[np.uint64], out: Floats) -> None:
-    for k in range(which.size):
-        i = natural(which[k])
-        out[i], states[i] = gamma(_raised(shapes[i]), states[i])
-
-
-@subroutine
-def unlike_betas(
-    laws: tuple[Floats, Floats, float], states: NDArray[np.uint64], order: Ints, spare: Floats, out: Floats
-) -> None:
-    """As `betas`, where each state has its own a and b. `laws` is those and the `mean` of any that underflow."""
-    a, b, mean = laws
-    count = _by_gammas_first(a, b, order[: out.size])
-    _unlike_gammas(a, order[:count], states, out)
-    _unlike_gammas(b, order[:count], states, spare)
-    for k in range(count):
-        i = natural(order[k])
-        out[i] = _share(a[i], b[i], out[i], spare[i], states[i])[0]
-    for k in range(count, out.size):
-        i = natural(order[k])
-        out[i] = beta(a[i], b[i], mean, states[i])[0]
+def unlike_betas(a: Floats, b: Floats, states: NDArray[np.uint64], out: Floats) -> None:
+    """The `beta` of each state, with its own a and b of 1 or more. Vector instructions make every first try."""
+    for i in range(out.size):
+        x, x_passed, state = _gamma_first_try(a[i], states[i])
+        y, y_passed, state = _gamma_first_try(b[i], state)
+        out[i] = x / (x + y) if x_passed & y_passed & (a[i] * b[i] > 1) else -1.0
+    for i in range(out.size):
+        if out[i] < 0:
+            out[i] = beta(a[i], b[i], 0.5, states[i])[0]

@@ -246,3 +246,11 @@ def test_the_command_keeps_labels_as_text_and_refuses_in_one_line(run, tmp_path)
     status, out, err = run("advise", file, f"{options} --event status=1")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert "the values are 'died', 'alive'" in err
+
+
+def test_approximate_draws_are_labelled():
+    dates = {"start": "randomised", "end": "last_seen", "event_date": "progressed", "cutoff": "2024-12-31"}
+    data = read_trial(EXAMPLES / "two-arms.csv", arm="arm", **dates)
+    continuous = advise(data, design=EXAMPLES / "two-arms.toml", policy="permuted-blocks")
+    assert any("approximate" in note for note in continuous.notes)
+    assert not any("approximate" in note for note in advise(data, remaining=50).notes)

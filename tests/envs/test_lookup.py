@@ -71,16 +71,18 @@ def test_problems_past_the_tables_take_the_general_step(changes):
     assert not Episodes(Problem.named("trial").replace(**changes), 4, "belief").lookup
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_posterior_draws_made_a_point_at_a_time_are_those_made_a_row_at_a_time(name):
-    problem = PROBLEMS[name]()
+STRONG = [dirichlet(stats.geom(0.3), 12), dirichlet(stats.geom(0.2), 30), bernoulli(2, 1)]
+
+
+@pytest.mark.parametrize("arms", [[bernoulli(1, 1)] * 2, STRONG], ids=["coins", "lifetimes"])
+def test_posterior_draws_made_a_point_at_a_time_are_those_made_a_row_at_a_time(arms):
+    problem = Problem(arms, np.ones(10), censoring=stats.geom(0.1), follow_up=4)
     episodes = Episodes(problem, SIZE, None)
     episodes.seed(derive_keys(3, SIZE))
     episodes.restart()
     by_point, by_row = np.empty((2, SIZE, problem.n_arms))
     for key in derive_keys(4, problem.horizon):
-        # Under the payoff "lifetime", chance has a say past the last point that is seen.
-        assert problem.model.draw_quickly(episodes.beliefs.stats, key, by_point) == (name != "lifetime")
+        assert problem.model.draw_quickly(episodes.beliefs.stats, key, by_point)
         draw_all(episodes.beliefs.stats, key, by_row)
-        assert name == "lifetime" or np.array_equal(by_point, by_row)
+        assert np.array_equal(by_point, by_row)
         episodes.step(by_row.argmax(axis=1))

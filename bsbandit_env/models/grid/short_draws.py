@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SHORT, SURVIVAL, TAIL_MEAN, TAIL_VARIANCE, GridStats
+from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SHORT, TAIL_MEAN, TAIL_VARIANCE, GridStats
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import kernel, natural, tight_loop
 from bsbandit_env.support.streams import Key, derive, unlike_betas
@@ -22,21 +22,20 @@ class _Room(NamedTuple):
     states: NDArray[np.uint64]
     #: The observations that reach the next point.
     at_risk: Ints
-    order: Ints
-    #: The parameters of the beta law of 1 - h at a point, its draw, and a spare list.
+    #: The parameters of the beta law of 1 - h at a point, and its draw.
     passed: Floats
     ended: Floats
     survivals: Floats
-    spare: Floats
     #: The drawn P(X > time), and the mean payoff up to there.
     levels: Floats
     means: Floats
 
 
 def are_short(points: Floats, sizes: Ints) -> bool:
-    """Whether these grids are short, can be outlived at each point, and leave nothing to chance after their last."""
+    """Whether these grids are short, have no parameter below 1, and leave nothing to chance after their last point."""
     own = [points[arm, : size + 1] for arm, size in enumerate(sizes)]
-    return all(len(one) <= SHORT + 1 and one[:-1, SURVIVAL].all() and not one[-1, TAIL_VARIANCE] for one in own)
+    strong = all((one[:-1, [ALPHA, BETA]] >= 1).all() for one in own)
+    return strong and all(len(one) <= SHORT + 1 and not one[-1, TAIL_VARIANCE] for one in own)
 
 
 @tight_loop
@@ -78,8 +77,7 @@ def _draw(stats: GridStats, key: Key, room: _Room, out: Floats) -> None:
             for j in range(size):
                 point = points[arm, j]
                 _posteriors(counts, arm, j, point, room)
-                laws = room.passed, room.ended, point[SURVIVAL]
-                unlike_betas(laws, room.states, room.order, room.spare, survivals)
+                unlike_betas(room.passed, room.ended, room.states, survivals)
                 for i in range(len(own)):
                     room.means[i] += room.levels[i] * point[GAIN]
                     room.levels[i] *= survivals[i]
@@ -90,5 +88,6 @@ def _draw(stats: GridStats, key: Key, room: _Room, out: Floats) -> None:
 def draw_short_means(stats: GridStats, key: Key, out: Floats) -> None:
     """As `ledger.draw_all`, for grids that `are_short`."""
     size = min(len(out), _CHUNK)
-    room = _Room(*np.empty((2, size), np.uint64), *np.empty((2, size), np.int64), *np.empty((6, size)))
+    keys, states = np.empty((2, size), np.uint64)
+    room = _Room(keys, states, np.empty(size, np.int64), *np.empty((5, size)))
     _draw(stats, key, room, out)
