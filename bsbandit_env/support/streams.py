@@ -203,7 +203,7 @@ def _share(a: float, b: float, x: float, y: float, state: Key) -> tuple[float, K
     return x / (x + y * math.exp(log_odds)), state
 
 
-@subroutine
+@inline
 def beta(a: float, b: float, mean: float, state: Key) -> tuple[float, Key]:
     """A Beta(a, b) draw. `mean` is a / (a + b), which outlives a and b when they underflow."""
     if a == 1 and b == 1:
