@@ -20,7 +20,7 @@ from bsbandit_env.support.arrays import Floats, Ints, whole
 
 def shaped(probabilities: Floats, beliefs: Beliefs) -> Floats:
     """A policy's action probabilities, if they have a row for each episode and a column for each arm."""
-    if np.asarray(probabilities).shape != beliefs.closed.shape:
+    if np.asarray(probabilities).shape != beliefs.pulls.shape:
         raise ValueError(f"the policy gave probabilities of shape {np.shape(probabilities)}, not {beliefs.pulls.shape}")
     return probabilities
 

@@ -51,8 +51,14 @@ def through(gain: float, seen: float, hazard: float, survival: float, total: flo
 
 
 @inline
+def point_key(key: Key, index: int) -> Key:
+    """The stream for the hazard at point `index` of the distribution that `key` selects."""
+    return derive(key, 3 * index + 2)
+
+
+@inline
 def draw_survival(alpha: float, beta_: float, survival: float, key: Key, index: int) -> float:
     """1 - h ~ Beta(beta, alpha), at point `index` of the distribution that `key` selects."""
     if survival == 0:
         return 0.0
-    return beta(beta_, alpha, survival, derive(key, 3 * index + 2))[0]
+    return beta(beta_, alpha, survival, point_key(key, index))[0]

@@ -75,6 +75,23 @@ def learn_all(ledger: Ledger, stats: Stats, outcomes: Outcomes) -> None:
         learn(ledger, stats, row, outcomes.arms[row], outcomes.times[row], outcomes.censored[row])
 
 
+@inline
+def add_copies(ledger: Ledger, stats: Stats, row: int, outcome: tuple[int, float, bool], count: int) -> None:
+    """Count so many patients with one arm, time and flag, and leave the moments for `refresh_pulled`."""
+    arm, time, censored = outcome
+    record(stats, row, arm, time, censored, count)
+    ledger.clock[row] += count
+    ledger.pulls[row, arm] += count
+
+
+@inline
+def refresh_pulled(ledger: Ledger, stats: Stats, row: int) -> None:
+    """Compute the moments of every arm that a row has pulled."""
+    for arm in range(stats.n_arms):
+        if ledger.pulls[row, arm]:
+            refresh(stats, row, arm, ledger.moments)
+
+
 def as_rows(outcomes: Outcomes) -> Outcomes:
     """One list of outcomes for all the episodes, or one for each, as kernels take them: a row, or a row for each."""
     return Outcomes(*(np.ascontiguousarray(np.atleast_2d(column)) for column in outcomes))  # type: ignore[arg-type]
@@ -87,13 +104,9 @@ def load(ledger: Ledger, stats: Stats, outcomes: Outcomes, counts: Ints) -> None
         own = row if outcomes.arms.shape[0] > 1 else 0
         for i in range(counts.shape[1]):
             if counts[row, i]:
-                arm = outcomes.arms[own, i]
-                record(stats, row, arm, outcomes.times[own, i], outcomes.censored[own, i], counts[row, i])
-                ledger.clock[row] += counts[row, i]
-                ledger.pulls[row, arm] += counts[row, i]
-        for arm in range(stats.n_arms):
-            if ledger.pulls[row, arm]:
-                refresh(stats, row, arm, ledger.moments)
+                outcome = outcomes.arms[own, i], outcomes.times[own, i], outcomes.censored[own, i]
+                add_copies(ledger, stats, row, outcome, counts[row, i])
+        refresh_pulled(ledger, stats, row)
 
 
 @kernel

@@ -30,7 +30,7 @@ class World(Protocol):
 
 @with_default
 def begin(world: World, row: int, episode: Key) -> None:
-    """Give the row the true arms that the key `episode` selects. Fixed true arms need nothing."""
+    """Give the row the true arms that the key `episode` selects. By default there is nothing to set up."""
 
 
 @with_default

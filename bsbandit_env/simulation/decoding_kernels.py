@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bsbandit_env.beliefs.calendar import Staggered, Waiting, reopen
-from bsbandit_env.beliefs.ledger import Ledger, forget
+from bsbandit_env.beliefs.ledger import Ledger, add_copies, forget, refresh_pulled
 from bsbandit_env.beliefs.log import EVENT
 from bsbandit_env.beliefs.timing import Schedule, Timing, shows
 from bsbandit_env.distributions.history import Outcomes
-from bsbandit_env.models.posterior import Stats, record, refresh
+from bsbandit_env.models.posterior import Stats
 from bsbandit_env.simulation.observations import AWAITED_ENTRIES, DATE_ENTRIES, UNBOUNDED
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import inline, kernel, subroutine
@@ -77,26 +77,14 @@ def _in_range(entries: Floats) -> bool:
 @subroutine
 def _exact_time(marks: Floats, low: float, high: float, time: float) -> float:
     """The time of an arm's `Support` that float32 rounded to `time`; NaN if there is none."""
-    first = 0
-    count = marks.size
-    while count > 1:
-        half = count >> 1
-        first += half * (marks[first + half] <= time)
-        count -= half
     if marks.size:
-        above = marks[min(first + 1, marks.size - 1)]
-        nearest = above if above - time <= time - marks[first] else marks[first]
+        place = int(np.searchsorted(marks, time))
+        below = marks[max(place - 1, 0)]
+        above = marks[min(place, marks.size - 1)]
+        nearest = above if above - time <= time - below else below
         if abs(nearest - time) <= FLOAT32_ROUNDING * nearest:
             return float(nearest)
     return time if low < time < high else np.nan
-
-
-@inline
-def _add(ledger: Ledger, stats: Stats, row: int, outcome: tuple[int, float, bool], count: int) -> None:
-    arm, time, censored = outcome
-    record(stats, row, arm, time, censored, count)
-    ledger.clock[row] += count
-    ledger.pulls[row, arm] += count
 
 
 @inline
@@ -105,7 +93,7 @@ def _read_counts(form: Form, ledger: Ledger, stats: Stats, row: int, statistic: 
     for i in range(statistic.size):
         count = int(min(statistic[i], 2.0) * form.horizon + 0.5)
         if count:
-            _add(ledger, stats, row, (counted.arms[i], counted.times[i], counted.censored[i]), count)
+            add_copies(ledger, stats, row, (counted.arms[i], counted.times[i], counted.censored[i]), count)
     return READ
 
 
@@ -124,7 +112,7 @@ def _read_history(form: Form, ledger: Ledger, stats: Stats, row: int, statistic:
             time = _exact_time(marks, form.intervals[arm, 0], form.intervals[arm, 1], time)
         if np.isnan(time):
             return UNUSUAL
-        _add(ledger, stats, row, (arm, time, censored), 1)
+        add_copies(ledger, stats, row, (arm, time, censored), 1)
     return READ
 
 
@@ -147,9 +135,7 @@ def read_statistics(form: Form, ledger: Ledger, stats: Stats, admitted: bool, fl
             return result
         if ledger.clock[row] + awaited[row] != _made(form, observation):
             return FOREIGN
-        for arm in range(stats.n_arms):
-            if ledger.pulls[row, arm]:
-                refresh(stats, row, arm, ledger.moments)
+        refresh_pulled(ledger, stats, row)
     return READ
 
 

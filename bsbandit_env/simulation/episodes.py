@@ -235,11 +235,12 @@ class Episodes:
         run = self.code(step_by_lookup if lookup else step_rows, batch, arms, True, step, 0, 0)
         ended = run(batch, arms, restart_ended, step, 0, size) if size < 2 * self._thread_rows else -1
         if ended < 0:
+            # Either the kernel refused, or the batch is for threads and must be checked before any of them starts.
             self._require_running(arms, restart_ended)
             ended = sum(self._on_threads(run, batch, arms, restart_ended, step))
         if lookup and ended:
             self._restart_by_lookup(lookup, lookup.ended, observations)
-        elif lookup and self.width > lookup.first_observation.size:
+        elif lookup and self.width and not lookup.observations.size:
             self._observe(observations)
         return step
 

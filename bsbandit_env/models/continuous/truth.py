@@ -49,11 +49,6 @@ class ContinuousWorld(NamedTuple):
     drawn: Drawn
 
 
-@implements(truth.begin, ContinuousWorld)
-def _begin(world: ContinuousWorld, row: int, episode: Key) -> None:
-    """What is held of a path is known by its key."""
-
-
 @implements(truth.lifetime, ContinuousWorld)
 def _lifetime(world: ContinuousWorld, row: int, arm: int, key: Key, nth: int) -> float:
     held = world.drawn.held[row, arm]

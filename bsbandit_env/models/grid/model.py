@@ -136,7 +136,8 @@ class GridModel(FiniteModel):
         if self._dirichlet:
             room = np.empty(self.points.shape[1], np.int64)
             draw_dirichlet_means(cast(grid.GridStats, stats), self._dirichlet, key, room, out)
-        return bool(self._dirichlet)
+            return True
+        return False
 
     def admit(self, outcomes: Outcomes, rounding: float) -> Floats:
         return admit_by_arm(self.arms, outcomes, rounding)

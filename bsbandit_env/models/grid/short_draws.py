@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bsbandit_env.arms.hazard import point_key
 from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SHORT, TAIL_MEAN, TAIL_VARIANCE, GridStats
 from bsbandit_env.support.arrays import Floats, Ints
 from bsbandit_env.support.compiled import kernel, natural, tight_loop
@@ -61,7 +62,7 @@ def _posteriors(counts: NDArray[np.int32], arm: int, j: int, point: Floats, room
         room.ended[i] = point[ALPHA] + events
         room.at_risk[i] = passed - counts[i, natural(arm), natural(2 * j + 2)]
     for i in range(len(counts)):
-        room.states[i] = derive(room.keys[i], 3 * j + 2)
+        room.states[i] = point_key(room.keys[i], j)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsbandit_env.arms.discrete import DiscreteArm
-from bsbandit_env.arms.hazard import draw_survival
+from bsbandit_env.arms.hazard import draw_survival, point_key
 from bsbandit_env.distributions.curves import Curve
 from bsbandit_env.models import truth
 from bsbandit_env.models.grid.kernels import ALPHA, BETA, GAIN, SHORT, SURVIVAL, TAIL_MEAN, TIME, still_uncertain
@@ -62,7 +62,7 @@ def draw_levels(points: Floats, keys: NDArray[np.uint64], room: DrawingRoom, lev
         point = points[j]
         own = levels[j][first : first + keys.size]
         for i in range(keys.size):
-            room.states[i] = derive(keys[i], 3 * j + 2)
+            room.states[i] = point_key(keys[i], j)
             own[i] = 0.0
         if point[SURVIVAL]:
             betas(point[BETA], point[ALPHA], point[SURVIVAL], room.states, room.spare, own)
